@@ -1,0 +1,5 @@
+"""Bayesian nonparametrics on JAX."""
+
+from jaxbnp.priors import DirichletProcess, PitmanYor
+
+__all__ = ["DirichletProcess", "PitmanYor"]

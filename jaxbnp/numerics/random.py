@@ -1,0 +1,50 @@
+"""Random draws that keep their tails in float32.
+
+With JAX's default keys, element i of a draw does not depend on how many elements follow it.
+Growing the cluster slots relies on that.
+"""
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+
+def fine_uniform(key: Array, shape: tuple[int, ...]) -> Array:
+    """Uniform on (0, 1], resolving 2^-32 near zero where `jax.random.uniform` resolves 2^-23."""
+    dtype = jnp.result_type(float)
+    width = jnp.finfo(dtype).bits
+    bits = jax.random.bits(key, shape, f"uint{width}")
+    return (bits.astype(dtype) + 1) * 2.0**-width
+
+
+def log_gamma(key: Array, shape_parameter: ArrayLike) -> Array:
+    """The logarithm of a Gamma(shape_parameter, 1) draw for each element; -inf where it is 0.
+
+    Marsaglia and Tsang's rejection method, with one loop for the whole array where
+    `jax.random.loggamma` runs one for each element. Not differentiable.
+    """
+    shape_parameter = jnp.asarray(shape_parameter, float)
+    # Below 1, Gamma(a) = Gamma(a + 1) U^(1 / a), which underflows outside log space.
+    boosted = shape_parameter < 1
+    mode = shape_parameter + boosted - 1 / 3
+    step = lax.rsqrt(9 * mode)
+
+    def propose(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        attempt, draws, pending = carry
+        uniforms = fine_uniform(jax.random.fold_in(key, attempt), (*mode.shape, 2))
+        t = step * jax.scipy.special.ndtri(uniforms[..., 0])
+        log_cube_root = jnp.log1p(t)
+        # The usual form of this ratio subtracts terms as large as the shape parameter.
+        log_acceptance = 3 * mode * (log_cube_root - t * (1 - t * (1 / 2 - t / 3)))
+        # Given acceptance, U / acceptance is uniform again and serves as the boost.
+        log_spare = jnp.log(uniforms[..., 1]) - log_acceptance
+        accepted = (log_spare < 0) & jnp.isfinite(log_cube_root)
+        proposal = 3 * log_cube_root + jnp.where(boosted, log_spare / shape_parameter, 0)
+        return attempt + 1, jnp.where(pending, proposal, draws), pending & ~accepted
+
+    # An invalid parameter gives NaN; it must not keep the loop running.
+    valid = (shape_parameter >= 0) & jnp.isfinite(shape_parameter)
+    start = jnp.zeros((), jnp.uint32), jnp.full_like(mode, jnp.nan), valid
+    _, draws, _ = lax.while_loop(lambda carry: carry[2].any(), propose, start)
+    return jnp.log(mode) + draws

@@ -1,0 +1,6 @@
+"""Priors on partitions."""
+
+from jaxbnp.priors.base import Prior
+from jaxbnp.priors.pitman_yor import DirichletProcess, PitmanYor
+
+__all__ = ["DirichletProcess", "PitmanYor", "Prior"]

@@ -1,0 +1,37 @@
+"""What the samplers ask of a prior on partitions."""
+
+import abc
+from typing import NamedTuple
+
+from jax import Array
+from jax.typing import ArrayLike
+
+from jaxbnp.pytree import Pytree
+
+
+class Weights(NamedTuple):
+    """Log weights of a random measure's atoms given a partition, up to one shared constant."""
+
+    log_occupied: Array  # [slots], -inf for an empty slot
+    log_fresh: Array  # [fresh], unoccupied atoms in size-biased order
+    log_remainders: Array  # [fresh + 1], unoccupied mass before each fresh atom and after the last
+
+
+class Prior(Pytree, abc.ABC):
+    """A Gibbs-type prior. It sees cluster sizes only; a size of 0 is an empty slot."""
+
+    @abc.abstractmethod
+    def occupied_weight(self, sizes: Array) -> Array:
+        """Elementwise, the unnormalised probability that a row joins a cluster of this size."""
+
+    @abc.abstractmethod
+    def new_weight(self, num_clusters: Array, num_rows: int) -> Array:
+        """On the same scale, that the last of `num_rows` rows opens a cluster of its own."""
+
+    @abc.abstractmethod
+    def log_eppf(self, sizes: ArrayLike) -> Array:
+        """The log probability of one partition whose cluster sizes lie along the last axis."""
+
+    @abc.abstractmethod
+    def sample_weights(self, key: Array, sizes: Array, num_fresh: int) -> Weights:
+        """Draw the measure's weights given `sizes` [slots]. More empty slots change no draw."""

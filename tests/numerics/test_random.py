@@ -1,0 +1,34 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from scipy import stats
+
+from jaxbnp.numerics.random import fine_uniform, log_gamma
+from tests.significance import assert_matches_cdf, assert_mean
+
+KEY = jax.random.key(0)
+
+
+@pytest.mark.parametrize("shape", [1e-6, 0.01, 0.2, 0.999, 1.0, 2.5, 300.0, 1e6])
+def test_log_gamma_follows_its_distribution(shape):
+    draws = jax.jit(log_gamma)(KEY, jnp.full(400_000, shape))
+    assert_matches_cdf(draws, stats.loggamma(shape).cdf)
+    assert_mean(draws, stats.loggamma(shape).mean())
+
+
+def test_log_gamma_ends_on_invalid_shapes():
+    draws = log_gamma(KEY, jnp.array([0.0, -1.0, jnp.nan, jnp.inf]))
+    np.testing.assert_array_equal(draws, [-np.inf, np.nan, np.nan, np.nan])
+
+
+def test_log_gamma_draws_do_not_depend_on_later_elements():
+    shapes = jnp.linspace(0.1, 3, 500)
+    np.testing.assert_allclose(log_gamma(KEY, shapes[:70]), log_gamma(KEY, shapes)[:70], atol=1e-5)
+
+
+def test_fine_uniform_resolves_rare_events():
+    draws = np.asarray(fine_uniform(KEY, (1_000_000,)))
+    assert_matches_cdf(draws, stats.uniform.cdf)
+    assert draws.min() > 0 and draws.max() <= 1
+    assert np.mean(draws[draws < 1e-3] * 2**23 % 1 != 0) > 0.9
