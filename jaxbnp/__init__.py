@@ -1,5 +1,21 @@
 """Bayesian nonparametrics on JAX."""
 
+from jaxbnp import samplers
+from jaxbnp.families import Gaussian
+from jaxbnp.fit import fit
+from jaxbnp.mixture import Mixture
+from jaxbnp.posterior import Posterior
 from jaxbnp.priors import DirichletProcess, PitmanYor
+from jaxbnp.runner import TooManyClustersError
 
-__all__ = ["DirichletProcess", "PitmanYor"]
+__version__ = "0.1.0"
+__all__ = [
+    "DirichletProcess",
+    "Gaussian",
+    "Mixture",
+    "PitmanYor",
+    "Posterior",
+    "TooManyClustersError",
+    "fit",
+    "samplers",
+]

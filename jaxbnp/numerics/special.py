@@ -1,21 +1,27 @@
 """Special functions in forms that do not cancel."""
 
+import math
+
 import jax.numpy as jnp
-from jax import Array
-from jax.scipy.special import gammaln
+from jax import Array, lax
 from jax.typing import ArrayLike
 
-# From here up, the six terms of Stirling's series below reach float64 precision.
-_STIRLING_START = 10.0
+# From here up, these terms of Stirling's series reach float64 precision.
+_STIRLING_START = 10
 _STIRLING_TERMS = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360)
 
 
-def _stirling_remainder(x: Array) -> Array:
-    inverse = 1 / x
-    total = jnp.zeros_like(x)
+def _shift_to_stirling_range(x: Array) -> tuple[Array, Array]:
+    """A shift s, and c with log Gamma(x) = (y - 1/2) log y - y + log(2 pi) / 2 + c at y = x + s."""
+    is_small = x < _STIRLING_START
+    shift = jnp.where(is_small, _STIRLING_START, 0).astype(x.dtype)
+    inverse = 1 / (x + shift)
+    series = jnp.zeros_like(x)
     for term in reversed(_STIRLING_TERMS):
-        total = total * inverse * inverse + term
-    return total * inverse
+        series = series * (inverse * inverse) + term
+    small = jnp.where(is_small, x, 1)  # keeps the unused product, and so gradients, finite
+    skipped = math.prod((small + step for step in range(1, _STIRLING_START)), start=small)
+    return shift, series * inverse - jnp.log(jnp.where(is_small, skipped, 1))
 
 
 def log_rising(x: ArrayLike, steps: ArrayLike) -> Array:
@@ -24,12 +30,24 @@ def log_rising(x: ArrayLike, steps: ArrayLike) -> Array:
     The plain difference loses every digit in float32 by x = 1e6.
     """
     x, steps = jnp.asarray(x, float), jnp.asarray(steps, float)
-    is_large = x >= _STIRLING_START
-    # Each branch sees only arguments that it can take, so that gradients stay finite.
-    small, large = jnp.where(is_large, 1, x), jnp.where(is_large, x, _STIRLING_START)
-    stirling = (
-        (large - 0.5) * jnp.log1p(steps / large)
-        + steps * (jnp.log(large + steps) - 1)
-        + (_stirling_remainder(large + steps) - _stirling_remainder(large))
+    low_shift, low_correction = _shift_to_stirling_range(x)
+    high_shift, high_correction = _shift_to_stirling_range(x + steps)
+    low, gap = x + low_shift, steps + (high_shift - low_shift)
+    return (
+        (low - 0.5) * jnp.log1p(gap / low)
+        + gap * (jnp.log(low + gap) - 1)
+        + (high_correction - low_correction)
     )
-    return jnp.where(is_large, stirling, gammaln(small + steps) - gammaln(small))
+
+
+def quick_log1p(x: Array) -> Array:
+    """log(1 + x) for finite x > -1. In float32 it takes a third of the operations of XLA's."""
+    if x.dtype != jnp.float32:
+        return jnp.log1p(x)
+    # With 2^e the power of two nearest 1 + x, the result is e log 2 + 2 atanh(s), and |s| < 0.18.
+    biased = lax.bitcast_convert_type((1 + x) * math.sqrt(2), jnp.int32) >> 23
+    power = lax.bitcast_convert_type(biased << 23, jnp.float32)
+    s = (x + (1 - power)) / (x + (1 + power))
+    z = s * s
+    series = 2 + z * (2 / 3 + z * (2 / 5 + z * (2 / 7 + z * (2 / 9))))
+    return (biased - 127).astype(x.dtype) * math.log(2) + s * series

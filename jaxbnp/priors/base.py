@@ -20,6 +20,10 @@ class Weights(NamedTuple):
 class Prior(Pytree, abc.ABC):
     """A Gibbs-type prior. It sees cluster sizes only; a size of 0 is an empty slot."""
 
+    def needs_float64(self) -> bool:
+        """Whether float32 would distort the parameters, which are not traced."""
+        return False
+
     @abc.abstractmethod
     def occupied_weight(self, sizes: Array) -> Array:
         """Elementwise, the unnormalised probability that a row joins a cluster of this size."""

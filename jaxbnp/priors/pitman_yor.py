@@ -19,6 +19,12 @@ class TwoParameterPrior(Prior):
     concentration: Any = 1.0
     discount: ClassVar[Any] = 0.0
 
+    def needs_float64(self) -> bool:
+        # The weights of a second cluster and of a lone row are differences, and must keep digits.
+        concentration, discount = float(self.concentration), float(self.discount)
+        second_weight = concentration + discount
+        return discount > 1 - 1e-4 or not max(1e-4 * discount, 1e-20) < second_weight < 1e20
+
     def occupied_weight(self, sizes: Array) -> Array:
         return jnp.where(sizes > 0, sizes - self.discount, 0)
 

@@ -1,0 +1,91 @@
+"""Each cluster's mean and scatter, accurate however narrow the cluster is in some direction."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxbnp.numerics import linalg
+from jaxbnp.numerics.lanes import in_any_lane
+from jaxbnp.numerics.tiles import to_tiles
+
+# A pivot this many times smaller than the sums that it came from has lost too many bits.
+_MAX_CANCELLATION = 2.0**8
+# Each further pass gains half the digits, so these cover any spread that the type can hold.
+_MAX_PASSES = 8
+
+
+class _Estimate(NamedTuple):
+    num_passes: Array
+    sizes: Array  # [slots]
+    means: Array  # [d, slots]
+    frame: Array  # [d, d, slots], the coordinates that the fields below are in
+    scatter: Array  # [d, d, slots], I + S
+    magnitudes: Array  # [d, slots], the diagonal of the sums that `scatter` was cancelled from
+    whitener: Array  # [d, d, slots], of `scatter`
+
+    def needs_pass(self) -> Array:
+        cancellation = jnp.square(linalg.diagonal(self.whitener)) * self.magnitudes
+        is_inaccurate = in_any_lane(~(cancellation < _MAX_CANCELLATION).all())
+        return (self.num_passes == 0) | (is_inaccurate & (self.num_passes < _MAX_PASSES))
+
+    def next_frame(self) -> Array:
+        """Coordinates that nearly whiten, even where rounding has left `scatter` indefinite."""
+        margins = jnp.finfo(self.scatter.dtype).eps ** 0.5 * self.magnitudes
+        definite = self.scatter + margins * linalg.identity_like(self.scatter)
+        return linalg.multiply(linalg.inverse_cholesky(definite), self.frame)
+
+
+def _take_pass(last: _Estimate, tiles: tuple[Array, Array]) -> _Estimate:
+    """Sum over the rows, measuring each from its cluster's last mean and in its next frame."""
+    is_first = last.num_passes == 0
+    frame = lax.cond(is_first, lambda: last.frame, last.next_frame)
+
+    def add_tile(totals: list[Array], tile: tuple[Array, Array]) -> tuple[list[Array], None]:
+        rows, labels = tile
+        offsets = rows - jnp.take(last.means.T, labels, axis=0, mode="clip")
+
+        def to_frame() -> Array:
+            frames = jnp.take(jnp.moveaxis(frame, -1, 0), labels, axis=0, mode="clip")
+            return (frames * offsets[:, None]).sum(-1)
+
+        framed = lax.cond(is_first, lambda: offsets, to_frame)
+        terms = jnp.ones(len(rows)), offsets, framed[:, :, None] * framed[:, None]
+        # Summing each tile apart keeps float32 accurate over millions of rows.
+        sums = (jax.ops.segment_sum(term, labels, len(last.sizes)) for term in terms)
+        return [
+            total + jnp.moveaxis(part, 0, -1) for total, part in zip(totals, sums, strict=True)
+        ], None
+
+    zeros = [jnp.zeros_like(array) for array in (last.sizes, last.means, frame)]
+    (sizes, sums, products), _ = lax.scan(add_tile, zeros, tiles)
+    divisors = jnp.maximum(sizes, 1)
+    raw = linalg.multiply(frame, frame.swapaxes(0, 1)) + products
+    framed_sums = linalg.apply(frame, sums)
+    scatter = raw - framed_sums[:, None] * (framed_sums / divisors)
+    means, whitener = last.means + sums / divisors, linalg.inverse_cholesky(scatter)
+    return _Estimate(
+        last.num_passes + 1, sizes, means, frame, scatter, linalg.diagonal(raw), whitener
+    )
+
+
+def cluster_scatter(data: Array, labels: Array, num_slots: int) -> tuple[Array, Array, Array]:
+    """Sizes, means [d, slots] and the inverse Cholesky factors [d, d, slots] of I + S.
+
+    S is a cluster's sum of squares about its mean. The sums are taken about one of the cluster's
+    own rows. Where they cancel even so, as for collinear columns, they are taken again in
+    coordinates that the last result whitens.
+    """
+    members = jnp.zeros(num_slots, int).at[labels].max(jnp.arange(len(labels)), mode="drop")
+    anchors = data[members].T
+    ones = jnp.ones_like(anchors)
+    identity = ones * linalg.with_batch_axes(jnp.eye(len(anchors)), 1)
+    start = _Estimate(jnp.zeros((), int), ones[0], anchors, identity, identity, ones, identity)
+    tiles = to_tiles(data, 0), to_tiles(labels, num_slots)
+    best = lax.while_loop(_Estimate.needs_pass, lambda last: _take_pass(last, tiles), start)
+    # A cluster can start out with a row too far off for the type to place. The frame describes
+    # it as well as can be done, and the row then leaves it.
+    exists = jnp.isfinite(linalg.diagonal(best.whitener)).all(0)
+    whitener = linalg.multiply(jnp.where(exists, best.whitener, identity), best.frame)
+    return best.sizes, best.means, whitener

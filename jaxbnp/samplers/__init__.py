@@ -1,0 +1,6 @@
+"""Pure `init` and `step` functions for one chain, valid under `jit`, `vmap` and `scan`."""
+
+from jaxbnp.samplers import blocked, collapsed
+from jaxbnp.samplers.chain import Info, State
+
+__all__ = ["Info", "State", "blocked", "collapsed"]

@@ -1,0 +1,138 @@
+"""What every sampler shares: a chain's state, its start, and the step around a move."""
+
+import functools
+from typing import Any, ClassVar, NamedTuple, Protocol
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.scipy.special import entr
+
+from jaxbnp.families.base import Clusters
+from jaxbnp.mixture import Mixture
+from jaxbnp.numerics import linalg
+
+
+class State(NamedTuple):
+    """It holds nothing derived from the model or the data, so both may change between steps."""
+
+    labels: Array  # [n], using each of 0, ..., num_clusters - 1
+    overflowed: Array  # whether any step so far needed more than `max_clusters` slots
+
+
+class Info(NamedTuple):
+    """A description of the state after a step."""
+
+    num_clusters: Array
+    entropy: Array  # -sum (n_k / n) log(n_k / n)
+    log_joint: Array  # log p(data, partition), in the data's units
+    overflowed: Array
+
+
+class Move(Protocol):
+    """A transition of one chain that leaves the posterior of a standardized model invariant."""
+
+    # Where a runner should keep its chain axis.
+    chain_axis: ClassVar[int]
+    # How many moves may pass before the clusters are summarized afresh. If 1, the move returns
+    # no clusters, and labels without gaps.
+    refresh_period: ClassVar[int]
+
+    def __call__(
+        self, key: Array, labels: Array, clusters: Clusters, model: Mixture, data: Array
+    ) -> tuple[Array, Clusters, Array]:
+        """The new labels, their clusters, and whether slots ran out.
+
+        Given more slots and the same key, a move makes the same draws.
+        """
+
+
+def compact(labels: Array, num_labels: int) -> tuple[Array, Array]:
+    """Renumber labels from 0 without gaps, keeping their order; also count them."""
+    is_used = jnp.zeros(num_labels, jnp.int32).at[labels].set(1)
+    ranks = jnp.cumsum(is_used, dtype=jnp.int32)
+    return ranks[labels] - 1, ranks[-1]
+
+
+@jax.jit
+def summarize(labels: Array, model: Mixture, data: Array) -> Clusters:
+    return model.family.summarize(data, labels, model.max_clusters)
+
+
+def describe(clusters: Clusters, model: Mixture) -> tuple[Array, Array, Array]:
+    """The number of clusters, the entropy and the log joint."""
+    sizes = clusters.size
+    log_marginals = jnp.where(sizes > 0, model.family.log_marginal(clusters), 0)
+    return (
+        (sizes > 0).sum(dtype=jnp.int32),
+        entr(sizes / sizes.sum()).sum(),
+        model.prior.log_eppf(sizes) + log_marginals.sum(),
+    )
+
+
+def start(key: Array, model: Mixture, data: Array) -> Array:
+    """Fill half the slots: seed clusters at random rows, and give each row to the nearest seed.
+
+    Gibbs sampling merges surplus clusters far more readily than it opens missing ones.
+    """
+    num_seeds = (model.max_clusters + 1) // 2
+
+    def offer_seed(best: tuple[Array, Array], seed: tuple[Array, Array]) -> tuple[Any, None]:
+        (labels, least), (label, x) = best, seed
+        distances = linalg.total(jnp.square(data - x).T)
+        return (jnp.where(distances < least, label, labels), jnp.minimum(distances, least)), None
+
+    seeds = data[jax.random.bits(key, (num_seeds,), jnp.uint32) % len(data)]
+    nothing = jnp.zeros(len(data), jnp.int32), jnp.full(len(data), jnp.inf, data.dtype)
+    (labels, _), _ = lax.scan(offer_seed, nothing, (jnp.arange(num_seeds, dtype=jnp.int32), seeds))
+    return labels
+
+
+def _standardize(model: Mixture, data: Any) -> tuple[Mixture, Array, Any]:
+    model, data, log_jacobian = model.standardize(data)
+    if model.needs_float64(data) and jnp.result_type(float) != jnp.float64:
+        raise ValueError(
+            "float32 cannot hold this model: a parameter is extreme, or rows lie too many units of "
+            "the family's scale from its mean. Run under jax.enable_x64(), as fit does by itself."
+        )
+    return model, jnp.asarray(data, float), log_jacobian
+
+
+@jax.jit
+def _init(key: Array, model: Mixture, data: Array) -> State:
+    return State(compact(start(key, model, data), model.max_clusters)[0], jnp.zeros((), bool))
+
+
+def init(key: Array, model: Mixture, data: Any) -> State:
+    """A random starting partition of `data` [n, d]."""
+    model, data, _ = _standardize(model, data)
+    return _init(key, model, data)
+
+
+@functools.partial(jax.jit, static_argnames="move")
+def _step(move: Move, key: Array, state: State, model: Mixture, data: Array) -> tuple[State, Info]:
+    clusters = summarize(state.labels, model, data)
+    labels, clusters, overflowed = move(key, state.labels, clusters, model, data)
+    if clusters is None:
+        clusters = summarize(labels, model, data)
+    else:
+        labels, _ = compact(labels, model.max_clusters)
+    # Labels from a model with more slots would otherwise be dropped silently.
+    overflowed |= (
+        state.overflowed | ((state.labels < 0) | (state.labels >= model.max_clusters)).any()
+    )
+    return State(labels, overflowed), Info(*describe(clusters, model), overflowed)
+
+
+def step_with(
+    move: Move, key: Array, state: State, model: Mixture, data: Any
+) -> tuple[State, Info]:
+    model, data, log_jacobian = _standardize(model, data)
+    if jnp.shape(state.labels) != (len(data),):
+        raise ValueError(
+            f"state.labels has shape {jnp.shape(state.labels)}, but data has {len(data)} rows. "
+            "A step takes one chain; use jax.vmap for several."
+        )
+    state = state._replace(labels=jnp.asarray(state.labels, jnp.int32))
+    state, info = _step(move, key, state, model, data)
+    return state, info._replace(log_joint=info.log_joint + log_jacobian)

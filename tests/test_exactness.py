@@ -1,0 +1,100 @@
+"""`fit` against enumeration, in float32 unless a test says otherwise."""
+
+import jax
+import numpy as np
+import pytest
+
+import jaxbnp as bnp
+from jaxbnp.priors import pitman_yor
+from jaxbnp.priors.sticks import stick_shapes
+from tests.cases import FAMILIES, PLANE, PLANE_FAMILY, PRIORS, SAMPLERS, assert_fit_is_exact
+
+pytestmark = pytest.mark.parametrize("sampler", SAMPLERS)
+
+PRIOR = PRIORS["discount-0.4"]
+
+
+@pytest.mark.parametrize("prior", PRIORS)
+@pytest.mark.parametrize("family", FAMILIES)
+def test_contract(prior, family, sampler):
+    posterior = assert_fit_is_exact(PRIORS[prior], *FAMILIES[family], sampler)
+    assert posterior.entropy.dtype == np.float32
+
+
+def test_far_too_few_slots(sampler):
+    assert_fit_is_exact(
+        PRIORS["discount-0.8"],
+        *FAMILIES["gaussian-1"],
+        sampler,
+        initial_slots=2,
+        num_warmup=0,
+        num_samples=60,
+    )
+
+
+def _in_units(offset, unit):
+    mean, scale = offset + unit * PLANE_FAMILY.mean, unit**2 * PLANE_FAMILY.scale
+    return bnp.Gaussian(mean, 0.3, 3.5, scale), offset + unit * PLANE
+
+
+def _with_last_rows(*rows):
+    return PLANE_FAMILY, np.vstack([PLANE[: -len(rows)], *rows])
+
+
+HARD_FOR_FLOAT32 = {
+    "offset-1e9": _in_units(1e9, 1),
+    "scale-1e-12": _in_units(0, 1e-12),
+    "scale-1e30": _in_units(0, 1e30),
+    "outlier-1e4": _with_last_rows([1e4, -2e4]),
+    "outlier-1e11": _with_last_rows([1e11, -2e11]),
+    "collinear": (bnp.Gaussian(0.0, 1e-3, 3.0, 1.0), 3 * PLANE[:, :1] * [1, -3]),
+    # A tiny base scale makes every removal from a small cluster cancel.
+    "narrow-base": (bnp.Gaussian(0.0, 1e-5, 1.2, 1e-4), PLANE),
+    "ties": (PLANE_FAMILY, np.round(PLANE / 2)),
+}
+
+
+@pytest.mark.parametrize("case", HARD_FOR_FLOAT32)
+def test_hard_data(case, sampler):
+    posterior = assert_fit_is_exact(PRIOR, *HARD_FOR_FLOAT32[case], sampler)
+    assert posterior.entropy.dtype == np.float32
+
+
+def test_more_columns_than_rows(sampler):
+    data = np.random.default_rng(1).normal(size=(4, 17))
+    family = bnp.Gaussian(0.0, 10.0, 60.0, 45.0)
+    assert_fit_is_exact(PRIOR, family, data, sampler, num_chains=1024, num_warmup=40)
+
+
+def test_float64_when_jax_has_it_on(sampler):
+    with jax.enable_x64():
+        posterior = assert_fit_is_exact(PRIOR, PLANE_FAMILY, PLANE, sampler)
+    assert posterior.entropy.dtype == np.float64
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        _with_last_rows([1e9, 1e9], [1e9 + 1, 1e9 - 1]),
+        _with_last_rows([1e30, 1.0]),
+        (bnp.Gaussian(0.0, 0.3, 1e9, 1e9), PLANE),
+    ],
+    ids=["far-pair", "outlier-1e30", "df-1e9"],
+)
+def test_float64_where_float32_cannot_hold_the_model(case, sampler):
+    assert assert_fit_is_exact(PRIOR, *case, sampler).entropy.dtype == np.float64
+    assert not jax.config.jax_enable_x64
+
+
+def test_a_planted_bug_is_caught(sampler, monkeypatch):
+    # A new class is traced afresh, so the bug reaches no compiled program of the real one.
+    class OffByOne(bnp.PitmanYor):
+        def new_weight(self, num_clusters, num_rows):
+            return super().new_weight(num_clusters - 1, num_rows)
+
+    def counting_from_zero(concentration, discount, num_sticks):
+        return stick_shapes(concentration - discount, discount, num_sticks)
+
+    monkeypatch.setattr(pitman_yor, "stick_shapes", counting_from_zero)
+    with pytest.raises(AssertionError, match="do not follow the pmf"):
+        assert_fit_is_exact(OffByOne(1.0, 0.8), *FAMILIES["gaussian-1"], sampler)
