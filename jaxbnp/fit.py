@@ -98,7 +98,7 @@ def fit(
 def _key_data(seed: Any) -> np.ndarray:
     """Two well-mixed words. Below 2^32 an integer gives the same as `jax.random.key` of it."""
     if isinstance(seed, numbers.Integral) and not isinstance(seed, bool):
-        words = divmod(int(seed) % 2**64, 2**32)
+        words = [*divmod(int(seed) % 2**64, 2**32)]
     elif isinstance(seed, jax.Array) and jax.dtypes.issubdtype(seed.dtype, jax.dtypes.prng_key):
         if seed.shape:
             raise ValueError(f"seed must be one key, got an array of shape {seed.shape}")

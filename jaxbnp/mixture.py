@@ -44,7 +44,7 @@ class Mixture(Pytree):
         else:
             family = jax.tree.map(lambda leaf: np.asarray(leaf, float), self.family)
         family, table, log_jacobian = family.standardize(table)
-        return Mixture(self.prior, family, self.max_clusters), table, log_jacobian
+        return Mixture(self.prior.standardize(), family, self.max_clusters), table, log_jacobian
 
     def needs_float64(self, data: Any) -> bool:
         """Whether float32 would distort this standardized model or its data, as far as known."""

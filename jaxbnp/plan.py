@@ -22,7 +22,7 @@ class Sampler(NamedTuple):
 
 
 SAMPLERS = {
-    "blocked": Sampler("blocked", lambda num_slots: blocked.Sweep(window=max(num_slots, 12))),
+    "blocked": Sampler("blocked", lambda num_slots: blocked.Sweep(window=max(num_slots, 16))),
     "collapsed": Sampler("collapsed", lambda num_slots: collapsed.Sweep()),
 }
 
@@ -124,9 +124,9 @@ class Plan:
         kept = self.num_chains * (self.num_samples * (12 + self.item_size) + 4 * self.num_rows)
         if kept > (free := psutil.virtual_memory().available):
             raise MemoryError(
-                f"{self.num_chains:,} chains of {self.num_samples:,} samples on {self.num_rows:,} rows "
-                f"need {_format_size(kept)} for their results, but {_format_size(free)} is free. "
-                "Lower num_chains or num_samples."
+                f"{self.num_chains:,} chains of {self.num_samples:,} samples on {self.num_rows:,} "
+                f"rows need {_format_size(kept)} for their results, but {_format_size(free)} is "
+                "free. Lower num_chains or num_samples."
             )
         self.check_working_memory(self.initial_slots)
 
@@ -135,7 +135,7 @@ class Plan:
         needed = self.num_threads * (self.block_size * self._chain_bytes(num_slots) + data_bytes)
         if needed > (free := _free_device_bytes()):
             raise MemoryError(
-                f"sampling {self.num_rows:,} rows of {self.num_columns:,} columns with {num_slots:,} "
-                f"cluster slots needs about {_format_size(needed)}, but {_format_size(free)} is free. "
-                "Use fewer columns, rows or chains."
+                f"sampling {self.num_rows:,} rows of {self.num_columns:,} columns with "
+                f"{num_slots:,} cluster slots needs about {_format_size(needed)}, but "
+                f"{_format_size(free)} is free. Use fewer columns, rows or chains."
             )

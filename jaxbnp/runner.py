@@ -119,8 +119,8 @@ def _advance(
 def _grown(model: Mixture, plan: Plan) -> Mixture:
     if model.max_clusters >= plan.max_clusters:
         raise TooManyClustersError(
-            f"a chain needs more than max_clusters={plan.max_clusters} clusters. Raise max_clusters, "
-            "lower the prior's concentration or discount, or widen the family's scale."
+            f"a chain needs more than max_clusters={plan.max_clusters} clusters. Raise that "
+            "limit, lower the prior's concentration or discount, or widen the family's scale."
         )
     num_slots = min(2 * model.max_clusters, plan.max_clusters)
     plan.check_working_memory(num_slots)

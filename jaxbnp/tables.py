@@ -48,7 +48,7 @@ def _with_columns(array: Any) -> Any:
     return array.reshape(len(array), -1)
 
 
-def _from_series(series: nw.Series[Any]) -> np.ndarray:
+def _from_series(series: Any) -> np.ndarray:
     if series.dtype.is_numeric() or series.dtype == nw.Boolean:
         return series.cast(nw.Float64).to_numpy()
     if series.dtype.is_temporal() or series.dtype in (nw.Categorical, nw.Enum):

@@ -1,11 +1,13 @@
 """The priors, families and samplers that every contract covers. Add new ones here."""
 
+import jax
 import numpy as np
+from scipy.special import softmax
 
 import jaxbnp as bnp
-from jaxbnp.samplers import blocked, collapsed
+from jaxbnp.samplers import State, blocked, collapsed
 from tests import oracles
-from tests.significance import assert_matches_pmf
+from tests.significance import assert_matches_pmf, assert_mean
 
 SAMPLERS = {"blocked": blocked, "collapsed": collapsed}
 
@@ -29,29 +31,47 @@ FAMILIES = {
 }
 
 
-def assert_fit_is_exact(prior, family, data, sampler, **options):
-    """The chains' last partitions follow the enumerated posterior, and the traces describe them."""
-    options = {
-        "num_chains": 8192,
-        "num_warmup": 60,
-        "num_samples": 2,
-        "initial_slots": 12,
-    } | options
-    posterior = bnp.fit(
-        data, prior=prior, family=family, sampler=sampler, progress=False, **options
-    )
-    partitions = oracles.partitions(len(data))
-    log_joints = oracles.log_joints(prior, family, data, partitions)
-    pmf = np.exp(log_joints - log_joints.max())
-    drawn = oracles.partition_index(posterior.final_labels)
-    counts = partitions.max(1) + 1
-    assert_matches_pmf(drawn, pmf)
-    # The count has few outcomes, so it shows a small bias that the whole table would dilute.
-    assert_matches_pmf(counts[drawn], np.bincount(counts, pmf))
+class Enumeration:
+    """The exact posterior of a small data set, and assertions that draws follow it."""
 
-    own_sizes = (partitions[:, None] == partitions[..., None]).sum(-1)
-    entropies = -np.log(own_sizes / len(data)).mean(1)
-    np.testing.assert_array_equal(posterior.num_clusters[:, -1], counts[drawn])
-    np.testing.assert_allclose(posterior.entropy[:, -1], entropies[drawn], atol=1e-5)
-    np.testing.assert_allclose(posterior.log_joint[:, -1], log_joints[drawn], rtol=0, atol=0.02)
+    def __init__(self, prior, family, data):
+        self.partitions = oracles.partitions(len(data))
+        self.log_joints = oracles.log_joints(prior, family, data, self.partitions)
+        self.pmf = softmax(self.log_joints)
+        self.counts = self.partitions.max(1) + 1
+        own_sizes = (self.partitions[:, None] == self.partitions[..., None]).sum(-1)
+        self.entropies = -np.log(own_sizes / len(data)).mean(1)
+
+    def sample(self, num_chains):
+        """Exact draws as a sampler's state."""
+        rows = np.random.default_rng(0).choice(len(self.pmf), num_chains, p=self.pmf)
+        return State(self.partitions[rows].astype(np.int32), np.zeros(num_chains, bool))
+
+    def assert_follows(self, labels, num_clusters, entropy, log_joint):
+        """Independent partitions follow the posterior, and the three numbers describe each."""
+        drawn = oracles.partition_index(labels)
+        assert_matches_pmf(drawn, self.pmf)
+        # The count has few outcomes, so it shows a small bias that the whole table would dilute.
+        assert_matches_pmf(self.counts[drawn], np.bincount(self.counts, self.pmf))
+        np.testing.assert_array_equal(num_clusters, self.counts[drawn])
+        np.testing.assert_allclose(entropy, self.entropies[drawn], atol=1e-5)
+        np.testing.assert_allclose(log_joint, self.log_joints[drawn], rtol=0, atol=0.02)
+
+
+def assert_fit_is_exact(prior, family, data, sampler, **options):
+    """`fit` reaches the enumerated posterior from its own start."""
+    usual = {"num_chains": 4096, "num_warmup": 50, "num_samples": 20, "initial_slots": 8}
+    posterior = bnp.fit(data, prior=prior, family=family, sampler=sampler, **usual | options)
+    exact = Enumeration(prior, family, data)
+    traces = posterior.num_clusters, posterior.entropy, posterior.log_joint
+    exact.assert_follows(posterior.final_labels, *(trace[:, -1] for trace in traces))
+    assert_mean(posterior.num_clusters[:, -20:].mean(1), exact.pmf @ exact.counts)
     return posterior
+
+
+def run_steps(step, state, model, data, num_steps):
+    """Run every chain of `state`. Nothing here is jitted, so equal shapes compile only once."""
+    step_all = jax.vmap(lambda key, state: step(key, state, model, data))
+    for keys in jax.random.split(jax.random.key(0), (num_steps, len(state.labels))):
+        state, info = step_all(keys, state)
+    return state, info

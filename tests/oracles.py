@@ -5,7 +5,7 @@ import math
 from fractions import Fraction
 
 import numpy as np
-from scipy.special import multigammaln, softmax
+from scipy.special import multigammaln
 
 import jaxbnp as bnp
 
@@ -89,8 +89,3 @@ def log_joints(prior, family, data, labelings):
             for labels in np.asarray(labelings)
         ]
     )
-
-
-def partition_pmf(prior, family, data):
-    """The posterior probability of each row of `partitions`."""
-    return softmax(log_joints(prior, family, data, partitions(len(data))))

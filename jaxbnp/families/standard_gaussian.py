@@ -14,14 +14,14 @@ from jaxbnp.numerics import linalg
 from jaxbnp.numerics.random import log_gamma
 from jaxbnp.numerics.scatter import cluster_scatter
 from jaxbnp.numerics.special import log_rising, quick_log1p
-from jaxbnp.numerics.whitening import Whitening, whitening
+from jaxbnp.numerics.whitening import DenseWhitening, Whitening, whitening
 
 # Up to here a written-out likelihood beats matrix products, and still compiles quickly.
 _MAX_UNROLLED_LIKELIHOOD = 16
 # Rounding may move a row by this share of the width of the narrowest possible cluster.
 _MAX_ROUNDING = 2.0**-6
 # A lone far row only has to keep its squared distances finite.
-_MAX_LONE_DISTANCE = {np.float32: 1e12, np.float64: 1e100}
+_MAX_LONE_DISTANCE: dict[Any, float] = {np.float32: 1e12, np.float64: 1e100}
 
 
 class GaussianClusters(NamedTuple):
@@ -68,8 +68,8 @@ class StandardGaussian(ConjugateFamily):
             if reach * float(np.finfo(dtype).eps) <= _MAX_ROUNDING and farthest <= lone_limit:
                 return dtype is np.float64 or is_extreme
         raise ValueError(
-            f"row {rows[-1]} lies {farthest:.3g} units of the family's scale from its mean, too far "
-            "for float64. Check for placeholder values, transform the data, or set mean and scale."
+            f"row {rows[-1]} lies {farthest:.3g} units of the family's scale from its mean, "
+            "too far for float64. Look for placeholder values, or transform the data."
         )
 
     def _log_normalizer(self, size: Array, posterior: Whitening) -> Array:
@@ -81,10 +81,9 @@ class StandardGaussian(ConjugateFamily):
         )
 
     def _clusters(self, size: Array, posterior: Whitening) -> GaussianClusters:
-        normalizers = self._log_normalizer(jnp.stack([size, size - 1]), posterior)
-        return GaussianClusters(
-            size, posterior, *normalizers, jnp.full_like(size, _least_ratio(size))
-        )
+        normalizer, member_normalizer = self._log_normalizer(jnp.stack([size, size - 1]), posterior)
+        least_ratio = jnp.full_like(size, _least_ratio(size))
+        return GaussianClusters(size, posterior, normalizer, member_normalizer, least_ratio)
 
     def empty(self, x: Array) -> GaussianClusters:
         zeros = jnp.zeros_like(x)
@@ -168,7 +167,7 @@ class StandardGaussian(ConjugateFamily):
         center, whitener, shift, log_normalizer = (leaf[..., None] for leaf in parameters)
         x = columns[:, None]
         if len(x) <= _MAX_UNROLLED_LIKELIHOOD:
-            whitened = whitening(center, whitener, _MAX_UNROLLED_LIKELIHOOD).whiten(x)
+            whitened = DenseWhitening(center, whitener).unrolled().whiten(x)
             distance = linalg.add_all(map(jnp.square, map(jnp.subtract, whitened, shift)))
         else:
             offsets = columns.T - parameters.center.T[:, None]

@@ -34,7 +34,10 @@ def first_option(uniform: Array, log_weight: Array | float, choice: int) -> Draw
 
 
 def offer(draw: Draw, first: Array, log_weights: Array, factors: Sequence[Array] = ()) -> Draw:
-    """Add options `first`, `first` + 1, ... with weights factors * exp(log_weights) [options, ...]."""
+    """Add options `first`, `first` + 1, ... with weights exp(log_weights) [options, ...].
+
+    `factors` multiply the weights. A NaN among the weights makes the total NaN.
+    """
     log_unit = largest([draw.log_unit, *log_weights])
     earlier = draw.total * jnp.exp(draw.log_unit - log_unit)
     weights = jnp.exp(log_weights - log_unit)

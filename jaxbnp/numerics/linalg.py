@@ -7,7 +7,8 @@ compilation short.
 
 import functools
 import operator
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -48,20 +49,21 @@ def diagonal(matrices: Array) -> Array:
     return matrices.reshape(size * size, *matrices.shape[2:])[:: size + 1]
 
 
-def apply(matrices: Array, vectors: Array) -> Array:
-    if len(matrices) > MAX_UNROLLED:
-        # On a CPU a product and a sum, or `einsum`, takes four to eight times as long.
-        def add_column(index: Array, result: Array) -> Array:
-            return result + matrices[:, index] * vectors[index]
+def _sum_over_columns(term: Callable[[Any], Array], size: int) -> Array:
+    if size <= MAX_UNROLLED:
+        return add_all(map(term, range(size)))
+    # On a CPU a product and a sum, or `einsum` on small matrices, takes four to eight times longer.
+    return lax.fori_loop(1, size, lambda index, result: result + term(index), term(0))
 
-        return lax.fori_loop(1, len(vectors), add_column, matrices[:, 0] * vectors[0])
-    return add_all(matrices[:, index] * entry for index, entry in enumerate(vectors))
+
+def apply(matrices: Array, vectors: Array) -> Array:
+    return _sum_over_columns(lambda index: matrices[:, index] * vectors[index], len(vectors))
 
 
 def multiply(left: Array, right: Array) -> Array:
-    if len(left) > MAX_UNROLLED:
+    if len(left) > 3 * MAX_UNROLLED:
         return einsum("ij...,jk...->ik...", left, right)
-    return add_all(left[:, index, None] * row for index, row in enumerate(right))
+    return _sum_over_columns(lambda index: left[:, index][:, None] * right[index], len(left))
 
 
 def inverse_cholesky(matrices: Array) -> Array:

@@ -4,6 +4,8 @@ With JAX's default keys, element i of a draw does not depend on how many element
 Growing the cluster slots relies on that.
 """
 
+import math
+
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
@@ -32,13 +34,15 @@ def log_gamma(key: Array, shape_parameter: ArrayLike) -> Array:
 
     def propose(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         attempt, draws, pending = carry
-        uniforms = fine_uniform(jax.random.fold_in(key, attempt), (*mode.shape, 2))
-        t = step * jax.scipy.special.ndtri(uniforms[..., 0])
+        # Flat, because a last axis of two would not be vectorised.
+        uniforms = fine_uniform(jax.random.fold_in(key, attempt), (2 * mode.size,))
+        for_normal, for_acceptance = (uniforms[i::2].reshape(mode.shape) for i in range(2))
+        t = step * (math.sqrt(2) * lax.erf_inv(2 * for_normal - 1))
         log_cube_root = jnp.log1p(t)
         # The usual form of this ratio subtracts terms as large as the shape parameter.
         log_acceptance = 3 * mode * (log_cube_root - t * (1 - t * (1 / 2 - t / 3)))
         # Given acceptance, U / acceptance is uniform again and serves as the boost.
-        log_spare = jnp.log(uniforms[..., 1]) - log_acceptance
+        log_spare = jnp.log(for_acceptance) - log_acceptance
         accepted = (log_spare < 0) & jnp.isfinite(log_cube_root)
         proposal = 3 * log_cube_root + jnp.where(boosted, log_spare / shape_parameter, 0)
         return attempt + 1, jnp.where(pending, proposal, draws), pending & ~accepted

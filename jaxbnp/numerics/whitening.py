@@ -35,6 +35,10 @@ class DenseWhitening(NamedTuple):
     def dense(self) -> "DenseWhitening":
         return self
 
+    def unrolled(self) -> "UnrolledWhitening":
+        rows = tuple(tuple(row[: index + 1]) for index, row in enumerate(self.matrix))
+        return UnrolledWhitening(tuple(self.center), rows)
+
     def squared_norm(self, x: Array) -> Array:
         return linalg.total(jnp.square(linalg.apply(self.matrix, x - self.center)))
 
@@ -101,8 +105,6 @@ class UnrolledWhitening(NamedTuple):
 Whitening = DenseWhitening | UnrolledWhitening
 
 
-def whitening(center: Array, matrix: Array, max_unrolled: int = linalg.MAX_UNROLLED) -> Whitening:
-    if len(center) > max_unrolled:
-        return DenseWhitening(center, matrix)
-    rows = tuple(tuple(row[: index + 1]) for index, row in enumerate(matrix))
-    return UnrolledWhitening(tuple(center), rows)
+def whitening(center: Array, matrix: Array) -> Whitening:
+    dense = DenseWhitening(center, matrix)
+    return dense.unrolled() if len(center) <= linalg.MAX_UNROLLED else dense

@@ -20,6 +20,10 @@ class Weights(NamedTuple):
 class Prior(Pytree, abc.ABC):
     """A Gibbs-type prior. It sees cluster sizes only; a size of 0 is an empty slot."""
 
+    def standardize(self) -> "Prior":
+        """An equal prior of the most general class, so that special cases share its programs."""
+        return self
+
     def needs_float64(self) -> bool:
         """Whether float32 would distort the parameters, which are not traced."""
         return False

@@ -80,3 +80,6 @@ class DirichletProcess(TwoParameterPrior):
         concentration = as_real("concentration", self.concentration)
         require("concentration", concentration, lambda a: a > 0, "positive")
         vars(self).update(concentration=concentration)
+
+    def standardize(self) -> PitmanYor:
+        return PitmanYor(self.concentration, 0.0)

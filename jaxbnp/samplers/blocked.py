@@ -26,9 +26,10 @@ from jaxbnp.samplers.chain import Info, State, compact, init, step_with
 __all__ = ["Sweep", "init", "step"]
 
 
-def _choose_atoms(key: Array, prior: Prior, sizes: Array, window: int) -> tuple[Array, Array]:
-    """The first atoms to arrive, and their log weights. Fresh ones are numbered before the slots."""
-    weights_key, race_key = jax.random.split(key)
+def _choose_atoms(
+    weights_key: Array, race_key: Array, prior: Prior, sizes: Array, window: int
+) -> tuple[Array, Array]:
+    """The first atoms to arrive, and their log weights. Fresh ones number before the slots."""
     weights = prior.sample_weights(weights_key, sizes, window)
     log_weights = jnp.concatenate([weights.log_fresh, weights.log_occupied])
     log_waits = jnp.log(-jnp.log(fine_uniform(race_key, log_weights.shape)))
@@ -83,9 +84,11 @@ class Sweep:
     def __call__(
         self, key: Array, labels: Array, clusters: Clusters, model: Mixture, data: Array
     ) -> tuple[Array, None, Array]:
-        atoms_key, parameters_key, allocation_key = jax.random.split(key, 3)
+        weights_key, race_key, parameters_key, allocation_key = jax.random.split(key, 4)
         family, window = model.family, self.window
-        atoms, log_weights = _choose_atoms(atoms_key, model.prior, clusters.size, window)
+        atoms, log_weights = _choose_atoms(
+            weights_key, race_key, model.prior, clusters.size, window
+        )
         chosen = jax.tree.map(
             lambda empty, occupied: jnp.where(atoms < window, empty, occupied[..., atoms - window]),
             family.empty(data[0, :, None]),

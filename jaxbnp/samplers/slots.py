@@ -24,9 +24,9 @@ class Layout:
 
     def pack(self, clusters: Clusters) -> Array:
         pairs = zip(jax.tree.leaves(clusters), self._shapes, strict=True)
-        return jnp.concatenate(
-            [leaf.reshape(-1, *leaf.shape[len(shape) :]) for leaf, shape in pairs]
-        )
+        parts = [leaf.reshape(-1, *leaf.shape[len(shape) :]) for leaf, shape in pairs]
+        batch = jnp.broadcast_shapes(*(part.shape[1:] for part in parts))
+        return jnp.concatenate([jnp.broadcast_to(part, (len(part), *batch)) for part in parts])
 
     def unpack(self, packed: Array, first: Array | int = 0, count: int | None = None) -> Clusters:
         """From [entries, lanes], or from `count` slots of [entries, slots, lanes]."""

@@ -5,7 +5,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jaxbnp.numerics.special import log_rising
+from jaxbnp.numerics.special import log_rising, quick_log1p
 
 compiled_log_rising = jax.jit(log_rising)
 
@@ -24,3 +24,8 @@ def test_log_rising_takes_half_steps_from_large_arguments():
 def test_log_rising_reaches_float64_precision():
     with jax.enable_x64():
         np.testing.assert_allclose(log_rising(10.0, 3), math.log(10 * 11 * 12), rtol=1e-14)
+
+
+def test_quick_log1p_has_float32_accuracy():
+    x = np.float32([0, *np.geomspace(1e-30, 1e36, 5000), *-np.geomspace(1e-30, 0.9999, 5000)])
+    np.testing.assert_allclose(jax.jit(quick_log1p)(x), np.log1p(x.astype(float)), rtol=4e-7)
