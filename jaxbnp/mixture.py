@@ -3,7 +3,6 @@
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from jaxbnp.families import Family
@@ -32,17 +31,16 @@ class Mixture(Pytree):
     def standardize(self, data: Any) -> tuple["Mixture", Any, Any]:
         """The model and data [n, d] that kernels run on, and the log Jacobian of the change.
 
-        Unless something is traced this runs in NumPy float64, before any rounding to float32.
+        As far as nothing is traced this runs in NumPy float64, before any rounding to float32.
         """
         for path, leaf in jax.tree.leaves_with_path(self.prior):
             if np.ndim(leaf):
                 name = jax.tree_util.keystr(path, simple=True)
                 raise ValueError(f"{name} must be one number, got shape {np.shape(leaf)}")
         table = as_table(data)
-        if is_traced(table, self.family):
-            family, table = self.family, jnp.asarray(table, float)
-        else:
-            family = jax.tree.map(lambda leaf: np.asarray(leaf, float), self.family)
+        family = jax.tree.map(
+            lambda leaf: leaf if is_traced(leaf) else np.asarray(leaf), self.family
+        )
         family, table, log_jacobian = family.standardize(table)
         return Mixture(self.prior.standardize(), family, self.max_clusters), table, log_jacobian
 

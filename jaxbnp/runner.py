@@ -68,11 +68,16 @@ def _advance(
     """Run sweeps from `first` up to `stop`, or until one runs out of slots."""
     axis = move.chain_axis
 
-    @functools.partial(jax.vmap, in_axes=axis, out_axes=axis)
-    def refresh(labels: Array) -> tuple[Array, Any]:
-        if move.refresh_period > 1:
-            labels, _ = chain.compact(labels, model.max_clusters)
-        return labels, chain.summarize(labels, model, data)
+    def refresh(labels: Array, is_scheduled: Array | bool = True) -> tuple[Array, Any]:
+        def refresh_chain(labels: Array) -> tuple[Array, Any]:
+            # Renumbering changes the draws, so a sweep that is redone must not do so out of turn.
+            if move.refresh_period > 1:
+                labels = jnp.where(
+                    is_scheduled, chain.compact(labels, model.max_clusters)[0], labels
+                )
+            return labels, chain.summarize(labels, model, data)
+
+        return jax.vmap(refresh_chain, axis, axis)(labels)
 
     def run_sweep(stretch: _Stretch) -> _Stretch:
         @functools.partial(jax.vmap, in_axes=axis, out_axes=axis)
@@ -80,12 +85,14 @@ def _advance(
             result = move(key, labels, clusters, model, data)
             return *result, chain.describe(clusters, model)
 
-        is_due = (stretch.sweep == first) | (stretch.sweep % move.refresh_period == 0)
         if move.refresh_period == 1:
             labels, clusters = refresh(stretch.labels)
         else:
+            is_scheduled = stretch.sweep % move.refresh_period == 0
             labels, clusters = lax.cond(
-                is_due, refresh, lambda old: (old, stretch.clusters), stretch.labels
+                is_scheduled | (stretch.sweep == first),
+                lambda: refresh(stretch.labels, is_scheduled),
+                lambda: (stretch.labels, stretch.clusters),
             )
         new_labels, clusters, overflowed, values = sweep_chain(
             _keys(streams, stretch.sweep), labels, clusters

@@ -15,7 +15,7 @@ from jaxbnp.parameters import is_traced
 def as_table(data: Any) -> Any:
     """[n] or [n, d] finite numbers as a NumPy float64 array [n, d]; traced data stays traced."""
     if is_traced(data):
-        return _with_columns(jnp.asarray(data))
+        return _with_columns(jnp.asarray(data, float))
     frame = nw.from_native(data, eager_only=True, allow_series=True, pass_through=True)
     if isinstance(frame, nw.Series):
         frame = frame.alias(frame.name or "0").to_frame()
@@ -66,6 +66,8 @@ def _from_objects(values: Any, column: Any) -> np.ndarray:
 
 def _from_array(data: Any) -> np.ndarray:
     try:
+        if isinstance(data, list | tuple) and any(map(np.ma.isMA, data)):
+            data = np.ma.stack(data)
         array = np.asarray(data)
     except ValueError:
         shapes = [np.shape(np.asarray(row, object)) for row in data]

@@ -4,13 +4,14 @@ import sys
 import tracemalloc
 
 import jax
+import jax.numpy as jnp
 import joblib
 import numpy as np
 import pandas as pd
 import pytest
 
 import jaxbnp as bnp
-from jaxbnp import plan
+from jaxbnp import plan, runner
 from tests import oracles
 from tests.cases import PLANE, PLANE_FAMILY, PRIORS, SAMPLERS
 
@@ -81,6 +82,19 @@ def test_new_values_compile_nothing(sampler):
     with compiling_nothing():
         prior = bnp.PitmanYor(3, 0)
         fit(PLANE**2, sampler=sampler, prior=prior, family=bnp.Gaussian(), seed=1, num_samples=9)
+
+
+@pytest.mark.parametrize("sampler", SAMPLERS)
+def test_growing_the_slots_changes_no_draw(sampler, monkeypatch):
+    # The usual start depends on the slots. From this one, chains outgrow them over many sweeps.
+    monkeypatch.setattr(runner, "_start", lambda streams, *_: jnp.zeros((len(streams), 7), int))
+    grown, roomy = (
+        fit(sampler=sampler, prior=bnp.DirichletProcess(0.1), initial_slots=slots, num_samples=40)
+        for slots in (4, 8)
+    )
+    assert (grown.num_clusters > 4).any()
+    # Two compiled programs may round one draw in millions differently.
+    assert (grown.num_clusters != roomy.num_clusters).any(1).sum() <= 2
 
 
 def test_a_frame_gives_the_draws_of_its_array():

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 
 from jaxbnp.families.base import Family, Standardized
@@ -43,20 +44,20 @@ class Gaussian(Family):
                 require(name, given[name], lambda value: value > 0, "positive")
 
     def standardize(self, data: Any) -> Standardized:
-        xp = data.__array_namespace__()
+        xp = jnp if is_traced(self, data) else np
         num_rows, dimension = data.shape
         self._check_shapes(dimension)
         kappa = _DEFAULT_KAPPA if self.kappa is None else self.kappa
         df = dimension + 2.0 if self.df is None else self.df
         require("df", df, lambda df: df > dimension - 1, f"above columns - 1 = {dimension - 1}")
-        centered = data - (xp.median(data, axis=0) if self.mean is None else xp.asarray(self.mean))
+        centered = data - (_median(data) if self.mean is None else self.mean)
         if np.ndim(self.scale) == 2:
-            root = _cholesky(xp, xp.asarray(self.scale))
+            root = _cholesky(self.scale)
             units, standard = xp.diagonal(root), xp.linalg.solve(root, centered.T).T
         else:
             if self.scale is None:
                 variance_share = xp.maximum(df - dimension - 1, 1) * _DEFAULT_VARIANCE_SHARE
-                units = xp.sqrt(variance_share) * _spread(xp, data)
+                units = xp.sqrt(variance_share) * _spread(data)
             else:
                 units = xp.sqrt(self.scale) * xp.ones(dimension)
             standard = centered / units
@@ -72,9 +73,14 @@ class Gaussian(Family):
                 )
 
 
-def _spread(xp: Any, data: Any) -> Any:
+def _median(data: Any) -> Any:
+    return data.__array_namespace__().median(data, axis=0)
+
+
+def _spread(data: Any) -> Any:
     """Each column's standard deviation without its far outliers; 1 for a constant column."""
-    offsets = data - xp.median(data, axis=0)
+    xp = data.__array_namespace__()
+    offsets = data - _median(data)
     distances = xp.abs(offsets)
     # Ties with the median say nothing of the spread, and may be most of a column.
     num_tied = (distances == 0).sum(axis=0)
@@ -87,13 +93,13 @@ def _spread(xp: Any, data: Any) -> Any:
     return xp.where(spread > 0, spread, 1)
 
 
-def _cholesky(xp: Any, scale: Any) -> Any:
-    if not is_traced(scale):
-        units = np.sqrt(np.abs(np.diagonal(scale)))
-        if (np.abs(scale - scale.T) > 1e-5 * np.outer(units, units)).any():
-            raise ValueError("scale must be a symmetric matrix")
-        try:
-            np.linalg.cholesky(scale)
-        except np.linalg.LinAlgError:
-            raise ValueError("scale must be a positive definite matrix") from None
-    return xp.linalg.cholesky(scale)
+def _cholesky(scale: Any) -> Any:
+    if is_traced(scale):
+        return jnp.linalg.cholesky(scale)
+    units = np.sqrt(np.abs(np.diagonal(scale)))
+    if (np.abs(scale - scale.T) > 1e-5 * np.outer(units, units)).any():
+        raise ValueError("scale must be a symmetric matrix")
+    try:
+        return np.linalg.cholesky(scale)
+    except np.linalg.LinAlgError:
+        raise ValueError("scale must be a positive definite matrix") from None

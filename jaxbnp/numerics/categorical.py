@@ -1,4 +1,4 @@
-"""A categorical draw from one uniform, over options that arrive a few at a time."""
+"""A categorical draw from one random word, over options that arrive a few at a time."""
 
 import itertools
 from collections.abc import Sequence
@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxbnp.numerics.linalg import largest
+from jaxbnp.numerics.random import derived_uniform
 
 
 class Draw(NamedTuple):
@@ -18,38 +19,34 @@ class Draw(NamedTuple):
     """
 
     choice: Array
-    uniform: Array  # on (0, 1] and independent of the choice
     total: Array  # the weight so far, in units of exp(log_unit)
     log_unit: Array
 
 
-def first_option(uniform: Array, log_weight: Array | float, choice: int) -> Draw:
-    log_weight = jnp.broadcast_to(log_weight, uniform.shape).astype(uniform.dtype)
+def first_option(log_weight: Array, choice: int) -> Draw:
     return Draw(
-        jnp.full(uniform.shape, choice, jnp.int32),
-        uniform,
-        (log_weight > -jnp.inf).astype(uniform.dtype),
-        jnp.maximum(log_weight, jnp.finfo(uniform.dtype).min),
+        jnp.full(log_weight.shape, choice, jnp.int32),
+        (log_weight > -jnp.inf).astype(log_weight.dtype),
+        jnp.maximum(log_weight, jnp.finfo(log_weight.dtype).min),
     )
 
 
-def offer(draw: Draw, first: Array, log_weights: Array, factors: Sequence[Array] = ()) -> Draw:
+def offer(
+    words: Array, draw: Draw, first: Array, log_weights: Array, factors: Sequence[Array] = ()
+) -> Draw:
     """Add options `first`, `first` + 1, ... with weights exp(log_weights) [options, ...].
 
-    `factors` multiply the weights. A NaN among the weights makes the total NaN.
+    `words` are random uint32, the same for every offer of a draw. `factors` multiply the weights.
+    A NaN among the weights makes the total NaN.
     """
     log_unit = largest([draw.log_unit, *log_weights])
     earlier = draw.total * jnp.exp(draw.log_unit - log_unit)
     weights = jnp.exp(log_weights - log_unit)
     # Written out, the running sum fuses; `cumsum` along a leading axis is slow on a CPU.
     terms = map(jnp.multiply, weights, factors) if factors else weights
-    bounds = list(itertools.accumulate(terms, initial=earlier))
-    position = draw.uniform * bounds[-1]
-    choice, lower, upper = draw.choice, jnp.zeros_like(earlier), earlier
-    for index, (start, end) in enumerate(itertools.pairwise(bounds)):
-        is_past = position > start
-        choice = jnp.where(is_past, first + index, choice)
-        lower, upper = jnp.where(is_past, start, lower), jnp.where(is_past, end, upper)
-    # Where the uniform fell within the chosen option is uniform again.
-    uniform = jnp.where(bounds[-1] > earlier, (position - lower) / (upper - lower), draw.uniform)
-    return Draw(choice, uniform, bounds[-1], log_unit)
+    *starts, total = itertools.accumulate(terms, initial=earlier)
+    position = derived_uniform(words, first) * total
+    choice = draw.choice
+    for index, start in enumerate(starts):
+        choice = jnp.where(position > start, first + index, choice)
+    return Draw(choice, total, log_unit)

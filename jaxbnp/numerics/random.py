@@ -12,12 +12,25 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 
+def _to_unit_interval(bits: Array) -> Array:
+    return (bits.astype(float) + 1) * 2.0 ** -jnp.iinfo(bits.dtype).bits
+
+
 def fine_uniform(key: Array, shape: tuple[int, ...]) -> Array:
     """Uniform on (0, 1], resolving 2^-32 near zero where `jax.random.uniform` resolves 2^-23."""
-    dtype = jnp.result_type(float)
-    width = jnp.finfo(dtype).bits
-    bits = jax.random.bits(key, shape, f"uint{width}")
-    return (bits.astype(dtype) + 1) * 2.0**-width
+    return _to_unit_interval(jax.random.bits(key, shape))
+
+
+def derived_uniform(words: Array, index: Array) -> Array:
+    """Number `index` of a short stream of fine uniforms that each random uint32 seeds.
+
+    This is SplitMix on 32 bits, with MurmurHash3's finaliser. A call of JAX's generator for each
+    group of clusters would cost a third as much as the group itself.
+    """
+    bits = words + jnp.asarray(index).astype(jnp.uint32) * jnp.uint32(0x9E3779B9)
+    bits = (bits ^ (bits >> 16)) * jnp.uint32(0x85EBCA6B)
+    bits = (bits ^ (bits >> 13)) * jnp.uint32(0xC2B2AE35)
+    return _to_unit_interval(bits ^ (bits >> 16))
 
 
 def log_gamma(key: Array, shape_parameter: ArrayLike) -> Array:
@@ -40,7 +53,7 @@ def log_gamma(key: Array, shape_parameter: ArrayLike) -> Array:
         t = step * (math.sqrt(2) * lax.erf_inv(2 * for_normal - 1))
         log_cube_root = jnp.log1p(t)
         # The usual form of this ratio subtracts terms as large as the shape parameter.
-        log_acceptance = 3 * mode * (log_cube_root - t * (1 - t * (1 / 2 - t / 3)))
+        log_acceptance = mode * (3 * log_cube_root - t * (3 - t * (3 / 2 - t)))
         # Given acceptance, U / acceptance is uniform again and serves as the boost.
         log_spare = jnp.log(for_acceptance) - log_acceptance
         accepted = (log_spare < 0) & jnp.isfinite(log_cube_root)

@@ -7,7 +7,6 @@ the window changes how fast a chain mixes, and nothing else.
 """
 
 import dataclasses
-import math
 from typing import Any, ClassVar
 
 import jax
@@ -50,10 +49,14 @@ def _allocate(
     key: Array, family: ConjugateFamily, parameters: Parameters, log_weights: Array, data: Array
 ) -> Array:
     """For each row, a component drawn in proportion to weight times likelihood."""
-    group = math.gcd(len(log_weights), 8) if on_cpu() else math.gcd(len(log_weights), 32)
+    group = min(len(log_weights), 8 if on_cpu() else 32)
+    # Fill up the last group with copies of a component that have no weight.
+    spare = -len(log_weights) % group
+    parameters = jax.tree.map(lambda leaf: jnp.append(leaf, leaf[..., :spare], -1), parameters)
+    log_weights = jnp.pad(log_weights, (0, spare), constant_values=-jnp.inf)
 
     def allocate_tile(tile: tuple[Array, Array]) -> Array:
-        columns, uniforms = tile[0].T, tile[1]
+        columns, words = tile[0].T, tile[1]
 
         def score(components: Parameters, log_priors: Array) -> Array:
             return log_priors[:, None] + family.log_likelihood(components, columns)
@@ -63,14 +66,15 @@ def _allocate(
                 lambda leaf: lax.dynamic_slice_in_dim(leaf, first, group, -1),
                 (parameters, log_weights),
             )
-            return categorical.offer(draw, first, unfused(score, *part)), None
+            return categorical.offer(words, draw, first, unfused(score, *part)), None
 
-        nothing = categorical.first_option(uniforms, -jnp.inf, 0)
+        nothing = categorical.first_option(jnp.full(len(words), -jnp.inf, data.dtype), 0)
         draw, _ = lax.scan(offer_group, nothing, jnp.arange(0, len(log_weights), group, jnp.int32))
         return draw.choice
 
     tiles = to_tiles(data, 0)
-    return lax.map(allocate_tile, (tiles, fine_uniform(key, tiles.shape[:2]))).ravel()[: len(data)]
+    words = jax.random.bits(key, tiles.shape[:2], jnp.uint32)
+    return lax.map(allocate_tile, (tiles, words)).ravel()[: len(data)]
 
 
 @dataclasses.dataclass(frozen=True)

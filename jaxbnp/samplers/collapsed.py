@@ -16,7 +16,6 @@ from jaxbnp.families.base import Clusters, ConjugateFamily
 from jaxbnp.mixture import Mixture
 from jaxbnp.numerics import categorical
 from jaxbnp.numerics.lanes import lanes_last, take_lanes
-from jaxbnp.numerics.random import fine_uniform
 from jaxbnp.numerics.tiles import on_cpu
 from jaxbnp.samplers import slots
 from jaxbnp.samplers.chain import Info, State, init, step_with
@@ -44,9 +43,9 @@ def _group_size(num_slots: int) -> int:
 
 
 def _draw_slot(
-    seating: _Seating, model: Mixture, layout: slots.Layout, x: Array, new: categorical.Draw
+    seating: _Seating, model: Mixture, layout: slots.Layout, x: Array, words: Array, log_new: Array
 ) -> categorical.Draw:
-    """Continue the draw `new` over the clusters, each without the row `x`."""
+    """Draw among a new cluster, which is _NONE, and the clusters without the row `x`."""
     group = _group_size(model.max_clusters)
 
     def join_weight(slot: Array) -> Array:
@@ -60,9 +59,10 @@ def _draw_slot(
         log_densities = model.family.log_predictive(part, x[:, None], is_holder & (part.size > 1))
         log_densities = jnp.where(part.size > is_holder, log_densities, -jnp.inf)
         return categorical.offer(
-            draw, first, log_densities, [join_weight(first + i) for i in range(group)]
+            words, draw, first, log_densities, [join_weight(first + i) for i in range(group)]
         )
 
+    new = categorical.first_option(log_new, _NONE)
     return lax.fori_loop(0, -(-seating.num_slots_used // group), offer_group, new)
 
 
@@ -114,11 +114,11 @@ def _transfer(
 
 @lanes_last
 def _reseat_rows(
-    uniforms: Array, labels: Array, clusters: Clusters, model: Mixture, data: Array
+    words: Array, labels: Array, clusters: Clusters, model: Mixture, data: Array
 ) -> tuple[Array, Clusters, Array]:
     prior, family, num_slots = model.prior, model.family, model.max_clusters
     num_lanes = max(
-        leaf.shape[-1] for leaf in jax.tree.leaves((uniforms, labels, clusters, model, data))
+        leaf.shape[-1] for leaf in jax.tree.leaves((words, labels, clusters, model, data))
     )
 
     def to_all_lanes(tree: Any) -> Any:
@@ -126,7 +126,7 @@ def _reseat_rows(
             lambda leaf: jnp.broadcast_to(leaf, (*leaf.shape[:-1], num_lanes)), tree
         )
 
-    uniforms, labels, clusters = to_all_lanes((uniforms, labels, clusters))
+    words, labels, clusters = to_all_lanes((words, labels, clusters))
     empty = family.empty(data[0])
     layout = slots.Layout(empty)
 
@@ -138,16 +138,14 @@ def _reseat_rows(
         )
         num_others = seating.num_clusters - is_alone
         log_new = jnp.log(prior.new_weight(num_others, len(data))) + family.log_predictive(empty, x)
-        draw = _draw_slot(
-            seating, model, layout, x, categorical.first_option(uniforms[row], log_new, _NONE)
-        )
+        draw = _draw_slot(seating, model, layout, x, words[row], log_new)
 
         is_new = draw.choice == _NONE
         overflows = is_new & (num_others == num_slots)
         free = jnp.where(sizes == 0, slot, num_slots).min(0)
         new = jnp.where(is_new, jnp.where(is_alone | overflows, labels[row], free), draw.choice)
         # If some lane could not leave the row out, this turn only rebuilds that lane's cluster,
-        # and the next draws the row again from the same uniforms.
+        # and the next draws the row again from the same words.
         is_stale = jnp.isnan(draw.total) & (holder != _NONE)
         repeats = is_stale.any()
         moves, targets = jnp.where(repeats, is_stale, new != holder), jnp.where(repeats, _NONE, new)
@@ -180,7 +178,7 @@ def _reseat_rows(
 
 @dataclasses.dataclass(frozen=True)
 class Sweep:
-    """The move. One uniform decides each row, however many slots there are."""
+    """The move. One random word decides each row, however many slots there are."""
 
     chain_axis: ClassVar[int] = -1
     # Rounding builds up only over rows that move, and the family refuses inaccurate removals.
@@ -189,7 +187,8 @@ class Sweep:
     def __call__(
         self, key: Array, labels: Array, clusters: Clusters, model: Mixture, data: Array
     ) -> tuple[Array, Clusters, Array]:
-        return _reseat_rows(fine_uniform(key, labels.shape), labels, clusters, model, data)
+        words = jax.random.bits(key, labels.shape, jnp.uint32)
+        return _reseat_rows(words, labels, clusters, model, data)
 
 
 def step(key: Array, state: State, model: Mixture, data: Any) -> tuple[State, Info]:

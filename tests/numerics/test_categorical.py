@@ -1,3 +1,5 @@
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -5,16 +7,19 @@ import pytest
 from scipy.special import softmax
 
 from jaxbnp.numerics import categorical
-from jaxbnp.numerics.random import fine_uniform
 from tests.significance import assert_matches_pmf
 
+WORDS = np.random.default_rng(0).integers(2**32, size=2_000_000, dtype=np.uint32)
 
-@jax.jit
-def draw(uniforms, log_weights):
-    result = categorical.first_option(uniforms, log_weights[0], 0)
-    for index, group in enumerate(log_weights[1:].reshape(-1, 4, 1)):
-        result = categorical.offer(result, 1 + 4 * index, group)
-    return result.choice
+
+@functools.partial(jax.jit, static_argnums=2)
+def draw(words, log_weights, group):
+    def offer(result, options):
+        return categorical.offer(words, result, *options), None
+
+    firsts = jnp.arange(1, len(log_weights), group)
+    start = categorical.first_option(jnp.full(len(words), log_weights[0]), 0)
+    return jax.lax.scan(offer, start, (firsts, log_weights[1:].reshape(-1, group, 1)))[0].choice
 
 
 @pytest.mark.parametrize("offset", [0, -1000])
@@ -22,12 +27,11 @@ def draw(uniforms, log_weights):
 def test_draws_follow_the_weights_across_groups(offset, impossible):
     log_weights = offset + np.random.default_rng(0).normal(size=17)
     log_weights[impossible] = -np.inf
-    uniforms = fine_uniform(jax.random.key(0), (400_000,)).at[:2].set(jnp.array([2.0**-32, 1]))
-    assert_matches_pmf(draw(uniforms, log_weights), softmax(log_weights))
+    assert_matches_pmf(draw(WORDS, log_weights, 4), softmax(log_weights))
 
 
-def test_a_rare_first_option_keeps_its_probability():
-    log_weights = np.log(np.append(1e-8, np.full(16, 1 / 16)))
-    np.testing.assert_array_equal(
-        draw(jnp.array([0.99e-8, 1.01e-8]), log_weights) == 0, [True, False]
-    )
+@pytest.mark.parametrize("group", [1, 4, 8])
+@pytest.mark.parametrize("slope", [0, 0.1])
+def test_many_options_use_up_no_randomness(group, slope):
+    log_weights = slope * np.arange(193.0)
+    assert_matches_pmf(draw(WORDS, log_weights, group), softmax(log_weights))

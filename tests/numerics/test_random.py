@@ -22,6 +22,10 @@ def test_log_gamma_ends_on_invalid_shapes():
     np.testing.assert_array_equal(draws, [-np.inf, np.nan, np.nan, np.nan])
 
 
+def test_log_gamma_takes_the_largest_shapes():
+    np.testing.assert_allclose(log_gamma(KEY, 2e38), np.log(2e38), rtol=1e-6)
+
+
 def test_log_gamma_draws_do_not_depend_on_later_elements():
     shapes = jnp.linspace(0.1, 3, 500)
     np.testing.assert_allclose(log_gamma(KEY, shapes[:70]), log_gamma(KEY, shapes)[:70], atol=1e-5)

@@ -160,6 +160,13 @@ def test_one_chain_with_a_traced_default_family(sampler):
     )
 
 
+def test_known_data_is_centered_before_rounding_even_beside_traced_parameters():
+    def standardize(kappa):
+        return bnp.Mixture(PRIOR, bnp.Gaussian(kappa=kappa)).standardize(PLANE + 1e9)[1]
+
+    np.testing.assert_allclose(jax.jit(standardize)(0.1), standardize(0.1), atol=1e-5)
+
+
 def test_the_layout_for_a_gpu_is_exact(sampler, monkeypatch):
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
     # No other test has 7 slots, so no program traced for a CPU is reused.
