@@ -1,0 +1,38 @@
+"""Time jaxbnp beside its peers on whatever device JAX has.
+
+    taskset -c 0 python scripts/benchmark.py [first-fit] [mixing] [sweeps]
+
+Times are CPU seconds on a CPU and wall seconds on a GPU. Compilation is left out unless named.
+"""
+
+import argparse
+import platform
+
+import jax
+from benchmarks import mixtures
+
+SECTIONS = {
+    "first-fit": mixtures.report_first_fit,
+    "mixing": mixtures.report_mixing,
+    "sweeps": mixtures.report_sweeps,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("sections", nargs="*", metavar="section", help=", ".join(SECTIONS))
+    names = parser.parse_args().sections or SECTIONS
+    if unknown := set(names) - set(SECTIONS):
+        parser.error(f"unknown section: {', '.join(unknown)}")
+    print(
+        f"JAX {jax.__version__}, Python {platform.python_version()}, {jax.devices()[0].device_kind}"
+    )
+    for name in names:
+        print(f"\n## {name}\n", flush=True)
+        SECTIONS[name]()
+
+
+if __name__ == "__main__":
+    main()
