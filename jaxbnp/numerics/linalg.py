@@ -1,8 +1,7 @@
 """Linear algebra on many small vectors [d, ...] and matrices [d, d, ...] at once.
 
 Batch axes come last, so that vector lanes run across them. Small dimensions are written out as
-elementwise operations, which XLA fuses; large ones go to its library routines, which keeps
-compilation short.
+elementwise operations, which XLA fuses; large ones are loops, which keeps compilation short.
 """
 
 import functools
@@ -15,6 +14,7 @@ import numpy as np
 from jax import Array, lax
 
 MAX_UNROLLED = 4
+_PANEL = 8
 
 
 def add_all(terms: Iterable[Array]) -> Array:
@@ -67,16 +67,45 @@ def multiply(left: Array, right: Array) -> Array:
 
 
 def inverse_cholesky(matrices: Array) -> Array:
-    """The lower triangular W with W A W' = I; not finite where A is not positive definite."""
+    """The lower triangular W with W A W' = I; not finite where A is not positive definite.
+
+    This is Gaussian elimination on [A | I]. JAX's own batched Cholesky waits on the thread pool
+    that it runs in, and deadlocks once every CPU thread is in one.
+    """
+    return _eliminate_rows(matrices) if len(matrices) <= 2 * _PANEL else _eliminate_panels(matrices)
+
+
+def _eliminate_rows(matrices: Array) -> Array:
     size = len(matrices)
-    result = jnp.broadcast_to(identity_like(matrices), matrices.shape)
-    if size > MAX_UNROLLED:
-        matrices, result = (jnp.moveaxis(array, (0, 1), (-2, -1)) for array in (matrices, result))
-        root = lax.linalg.cholesky(matrices, symmetrize_input=False)
-        result = lax.linalg.triangular_solve(root, result, left_side=True, lower=True)
-        return jnp.moveaxis(result, (-2, -1), (0, 1))
     position = with_batch_axes(np.arange(size), matrices.ndim - 1)
-    for index in range(size - 1):
-        factors = jnp.where(position > index, matrices[:, index, None] / matrices[index, index], 0)
-        matrices, result = (array - factors * array[index] for array in (matrices, result))
-    return result / jnp.sqrt(diagonal(matrices))[:, None]
+
+    def eliminate(pair: tuple[Array, Array], index: Any) -> tuple[Array, Array]:
+        left, right = pair
+        factors = jnp.where(position > index, left[:, index][:, None] / left[index, index], 0)
+        return left - factors * left[index], right - factors * right[index]
+
+    pair = matrices, jnp.broadcast_to(identity_like(matrices), matrices.shape)
+    if size <= MAX_UNROLLED:
+        left, right = functools.reduce(eliminate, range(size - 1), pair)
+    else:
+        left, right = lax.fori_loop(0, size - 1, lambda index, pair: eliminate(pair, index), pair)
+    return right / jnp.sqrt(diagonal(left))[:, None]
+
+
+def _eliminate_panels(matrices: Array) -> Array:
+    size, batch_shape = len(matrices), matrices.shape[2:]
+    padded = size + -size % _PANEL
+    identity = jnp.broadcast_to(jnp.eye(padded), (*batch_shape, padded, padded))
+    left = identity.at[..., :size, :size].set(jnp.moveaxis(matrices, (0, 1), (-2, -1)))
+
+    def eliminate(both: Array, first: Array) -> tuple[Array, Array]:
+        panel = lax.dynamic_slice_in_dim(both, first, _PANEL, -2)
+        pivots = lax.dynamic_slice_in_dim(panel, first, _PANEL, -1)
+        panel = einsum(
+            "ij...,...jk->...ik", _eliminate_rows(jnp.moveaxis(pivots, (-2, -1), (0, 1))), panel
+        )
+        return both - einsum("...ji,...jk->...ik", panel[..., :padded], panel), panel[..., padded:]
+
+    _, panels = lax.scan(eliminate, jnp.append(left, identity, -1), jnp.arange(0, padded, _PANEL))
+    rows = jnp.moveaxis(panels, (-2, -1), (1, 2)).reshape(padded, padded, *batch_shape)
+    return rows[:size, :size]

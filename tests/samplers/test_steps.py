@@ -173,12 +173,13 @@ def test_the_layout_for_a_gpu_is_exact(sampler, monkeypatch):
     assert_invariant(sampler.step, PRIOR, PLANE_FAMILY, PLANE, num_slots=7)
 
 
-def test_matrix_products_ask_for_full_precision(sampler):
+def test_matrix_products_have_full_precision_and_avoid_lapack(sampler):
     model, key = bnp.Mixture(PRIOR, bnp.Gaussian(0.0, 1.0, 30.0, 1.0), 8), jax.random.key(0)
     state = State(jnp.zeros(30, jnp.int32), jnp.zeros((), bool))
     program = jax.jit(sampler.step).lower(key, state, model, jnp.ones((30, 20))).as_text()
     products = re.findall(r"stablehlo\.dot.*", program)
     assert products
+    assert "lapack" not in program, "it deadlocks when blocks of chains run in threads"
     assert all("HIGHEST, HIGHEST" in product for product in products)
 
 
