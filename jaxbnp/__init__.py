@@ -1,6 +1,6 @@
 """Bayesian nonparametrics on JAX."""
 
-from jaxbnp import samplers
+from jaxbnp import priors, processes, samplers
 from jaxbnp.families import Gaussian
 from jaxbnp.fit import fit
 from jaxbnp.mixture import Mixture
@@ -17,5 +17,7 @@ __all__ = [
     "Posterior",
     "TooManyClustersError",
     "fit",
+    "priors",
+    "processes",
     "samplers",
 ]

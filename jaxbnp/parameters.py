@@ -44,3 +44,8 @@ def as_count(name: str, value: Any, minimum: int = 1) -> int:
     if int(value) < minimum:
         raise ValueError(f"{name} must be at least {minimum}, got {value}")
     return int(value)
+
+
+def as_shape(name: str, value: Any) -> tuple[int, ...]:
+    lengths = value if isinstance(value, tuple | list) else (value,)
+    return tuple(as_count(name, length, minimum=0) for length in lengths)

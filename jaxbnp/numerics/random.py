@@ -33,13 +33,41 @@ def derived_uniform(words: Array, index: Array) -> Array:
     return _to_unit_interval(bits ^ (bits >> 16))
 
 
+def _high_product(left: Array, right: Array) -> Array:
+    """The upper word of the product of two uint32."""
+    (left_high, left_low), (right_high, right_low) = ((x >> 16, x & 0xFFFF) for x in (left, right))
+    middle = left_high * right_low + (left_low * right_low >> 16)
+    other = left_low * right_high + (middle & 0xFFFF)
+    return left_high * right_high + (middle >> 16) + (other >> 16)
+
+
+def uniform_index(key: Array, counts: Array) -> Array:
+    """Uniform integers below `counts`, from 64 bits: 32 would be uneven over millions."""
+    high, low = jax.random.bits(key, (2, *counts.shape), jnp.uint32)
+    counts = counts.astype(jnp.uint32)
+    fraction = high * counts
+    carries = fraction + _high_product(low, counts) < fraction
+    return (_high_product(high, counts) + carries).astype(jnp.int32)
+
+
+def pick_indices(key: Array, log_weights: Array, count: int) -> Array:
+    """Indices [..., count] into weights [..., T], without the T x count cost of Gumbel draws."""
+    bounds = jnp.cumsum(jax.nn.softmax(log_weights), -1)
+    spots = fine_uniform(key, (*bounds.shape[:-1], count)) * bounds[..., -1:]
+    return jnp.vectorize(jnp.searchsorted, signature="(t),(n)->(n)")(bounds, spots)
+
+
 def log_gamma(key: Array, shape_parameter: ArrayLike) -> Array:
     """The logarithm of a Gamma(shape_parameter, 1) draw for each element; -inf where it is 0.
 
     Marsaglia and Tsang's rejection method, with one loop for the whole array where
-    `jax.random.loggamma` runs one for each element. Not differentiable.
+    `jax.random.loggamma` runs one for each element.
     """
-    shape_parameter = jnp.asarray(shape_parameter, float)
+    return _log_gamma(key, jnp.asarray(shape_parameter, float))
+
+
+@jax.custom_jvp
+def _log_gamma(key: Array, shape_parameter: Array) -> Array:
     # Below 1, Gamma(a) = Gamma(a + 1) U^(1 / a), which underflows outside log space.
     boosted = shape_parameter < 1
     mode = shape_parameter + boosted - 1 / 3
@@ -65,3 +93,20 @@ def log_gamma(key: Array, shape_parameter: ArrayLike) -> Array:
     start = jnp.zeros((), jnp.uint32), jnp.full_like(mode, jnp.nan), valid
     _, draws, _ = lax.while_loop(lambda carry: carry[2].any(), propose, start)
     return jnp.log(mode) + draws
+
+
+@_log_gamma.defjvp
+def _log_gamma_jvp(
+    primals: tuple[Array, Array], tangents: tuple[Array, Array]
+) -> tuple[Array, Array]:
+    """How a draw moves with its shape parameter a while its quantile stays the same."""
+    log_draws, shape_parameter = _log_gamma(*primals), primals[1]
+    # Near 0, where the draw itself underflows, the CDF is x^a / Gamma(a + 1).
+    is_tiny = log_draws < -40
+    draws = jnp.exp(jnp.where(is_tiny, 0, log_draws))
+    slopes = jnp.where(
+        is_tiny,
+        (lax.digamma(shape_parameter + 1) - log_draws) / shape_parameter,
+        lax.random_gamma_grad(shape_parameter, draws) / draws,
+    )
+    return log_draws, slopes * tangents[1]

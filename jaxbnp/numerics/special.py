@@ -51,3 +51,8 @@ def quick_log1p(x: Array) -> Array:
     z = s * s
     series = 2 + z * (2 / 3 + z * (2 / 5 + z * (2 / 7 + z * (2 / 9))))
     return (biased - 127).astype(x.dtype) * math.log(2) + s * series
+
+
+def log_beta(small: Array, other: Array) -> Array:
+    """log B(small, other) for small <= 1, accurate however large `other` is."""
+    return lax.lgamma(small) - log_rising(other, small)

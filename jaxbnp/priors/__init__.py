@@ -1,6 +1,7 @@
 """Priors on partitions."""
 
 from jaxbnp.priors.base import Prior
+from jaxbnp.priors.elicitation import concentration_for, truncation_for
 from jaxbnp.priors.pitman_yor import DirichletProcess, PitmanYor
 
-__all__ = ["DirichletProcess", "PitmanYor", "Prior"]
+__all__ = ["DirichletProcess", "PitmanYor", "Prior", "concentration_for", "truncation_for"]

@@ -1,8 +1,9 @@
-"""What the samplers ask of a prior on partitions."""
+"""What every prior on partitions offers."""
 
 import abc
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
@@ -39,6 +40,14 @@ class Prior(Pytree, abc.ABC):
     @abc.abstractmethod
     def log_eppf(self, sizes: ArrayLike) -> Array:
         """The log probability of one partition whose cluster sizes lie along the last axis."""
+
+    @abc.abstractmethod
+    def expected_clusters(self, n: int) -> Any:
+        """The mean number of clusters among `n` rows."""
+
+    @abc.abstractmethod
+    def num_clusters_pmf(self, n: int) -> np.ndarray:
+        """The probability of k clusters among `n` rows, at index k from 0 to n."""
 
     @abc.abstractmethod
     def sample_weights(self, key: Array, sizes: Array, num_fresh: int) -> Weights:

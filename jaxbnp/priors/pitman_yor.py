@@ -1,16 +1,39 @@
 """The Pitman-Yor process, and the Dirichlet process as its case with no discount."""
 
+import functools
 from typing import Any, ClassVar
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
 from jaxbnp.numerics.random import log_gamma
 from jaxbnp.numerics.special import log_rising
-from jaxbnp.parameters import as_real, require
+from jaxbnp.parameters import as_count, as_real, is_traced, require
+from jaxbnp.priors import cluster_counts
 from jaxbnp.priors.base import Prior, Weights
 from jaxbnp.priors.sticks import break_sticks, stick_shapes
+
+
+@jax.jit
+def _log_eppf(concentration: Array, discount: Array, sizes: Array) -> Array:
+    sizes, position = sizes.astype(float), jnp.arange(sizes.shape[-1])
+    is_opened = (position > 0) & (position < (sizes > 0).sum(-1, keepdims=True))
+    openings = jnp.where(is_opened, concentration[..., None] + position * discount[..., None], 1)
+    others = jnp.where(position == sizes.argmax(-1, keepdims=True), 0, sizes)
+    largest, rest = jnp.maximum(sizes.max(-1), 1), others.sum(-1)
+    # (1 - d)_{m-1} / (a + 1)_{n-1} for the largest size m. Its four gamma functions are paired so
+    # that the nearest cancel: taken as written, both terms are of order n log n.
+    gap, num_joined = concentration + discount, largest - 1
+    shorter = jnp.where(gap < num_joined, gap, num_joined)
+    longer = jnp.where(gap < num_joined, num_joined, gap)
+    log_ratio = log_rising(1 - discount, shorter) - log_rising(
+        1 - discount + longer, shorter + rest
+    )
+    log_others = log_rising(1 - discount[..., None], jnp.maximum(others - 1, 0))
+    return jnp.log(openings).sum(-1) + log_others.sum(-1) + log_ratio
 
 
 class TwoParameterPrior(Prior):
@@ -34,17 +57,24 @@ class TwoParameterPrior(Prior):
 
     def log_eppf(self, sizes: ArrayLike) -> Array:
         """log of prod_{i=1..K-1} (a + i d) / (a + 1)_{n-1} * prod_k (1 - d)_{n_k - 1}."""
-        sizes = jnp.asarray(sizes, float)
-        concentration = jnp.asarray(self.concentration, float)
-        discount = jnp.asarray(self.discount, float)[..., None]
-        earlier = jnp.arange(1, sizes.shape[-1])
-        is_opened = earlier < (sizes > 0).sum(-1, keepdims=True)
-        openings = jnp.where(is_opened, concentration[..., None] + earlier * discount, 1)
-        return (
-            jnp.log(openings).sum(-1)
-            + log_rising(1 - discount, jnp.maximum(sizes - 1, 0)).sum(-1)
-            - log_rising(concentration + 1, jnp.maximum(sizes.sum(-1) - 1, 0))
-        )
+        sizes = as_real("sizes", sizes)
+        require("sizes", sizes, lambda size: (size >= 0) & (size % 1 == 0), "whole numbers from 0")
+        return _log_eppf(self.concentration, self.discount, jnp.atleast_1d(sizes))
+
+    def expected_clusters(self, n: int) -> Any:
+        return cluster_counts.moments(self.concentration, self.discount, as_count("n", n))[0]
+
+    def num_clusters_variance(self, n: int) -> Any:
+        """The variance of the number of clusters among `n` rows."""
+        return cluster_counts.moments(self.concentration, self.discount, as_count("n", n))[1]
+
+    def num_clusters_pmf(self, n: int) -> np.ndarray:
+        if is_traced(self):
+            raise TypeError(
+                "num_clusters_pmf needs known parameters; pass arrays of them, not vmap"
+            )
+        pmf = functools.partial(cluster_counts.pmf, num_rows=as_count("n", n))
+        return np.vectorize(pmf, [float], signature="(),()->(k)")(self.concentration, self.discount)
 
     def sample_weights(self, key: Array, sizes: Array, num_fresh: int) -> Weights:
         """Gamma(n_k - d) for each cluster, and sticks broken off a remainder Gamma(a + K d)."""

@@ -2,10 +2,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import special, stats
 
-from jaxbnp.numerics.random import fine_uniform, log_gamma
-from tests.significance import assert_matches_cdf, assert_mean
+from jaxbnp.numerics.random import fine_uniform, log_gamma, uniform_index
+from tests.significance import assert_matches_cdf, assert_matches_pmf, assert_mean
 
 KEY = jax.random.key(0)
 
@@ -36,3 +36,18 @@ def test_fine_uniform_resolves_rare_events():
     assert_matches_cdf(draws, stats.uniform.cdf)
     assert draws.min() > 0 and draws.max() <= 1
     assert np.mean(draws[draws < 1e-3] * 2**23 % 1 != 0) > 0.9
+
+
+@pytest.mark.parametrize("shape", [0.01, 0.7, 50.0])
+def test_log_gamma_gradient_is_unbiased(shape):
+    slopes = jax.jit(jax.grad(lambda shapes: log_gamma(KEY, shapes).sum()))(
+        jnp.full(100_000, shape)
+    )
+    assert_mean(slopes, special.polygamma(1, shape))
+
+
+def test_uniform_index_is_even_over_a_huge_range():
+    count = 3 * 2**28
+    draws = uniform_index(KEY, jnp.full(400_000, count))
+    assert_matches_pmf(draws // 2**26, np.ones(12))
+    assert_matches_pmf(uniform_index(KEY, jnp.full(100_000, 7)), np.ones(7))

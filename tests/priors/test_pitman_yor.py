@@ -57,3 +57,11 @@ def test_only_max_clusters_is_static():
     model = bnp.Mixture(bnp.PitmanYor(2, 0.5), bnp.Gaussian(1, 3, 4, 5), max_clusters=9)
     assert jax.tree.leaves(model) == [2, 0.5, 1, 3, 4, 5]
     assert jax.tree.map(lambda _: None, model).max_clusters == 9
+
+
+@pytest.mark.parametrize("concentration", [0.5, 1e7])
+@pytest.mark.parametrize("sizes", [[10**6], [3, 10**6, 1], [40, 2]])
+def test_partition_probability_of_a_dominant_cluster(concentration, sizes):
+    prior = bnp.PitmanYor(concentration, 0.3)
+    expected = oracles.log_prior(prior, np.repeat(np.arange(len(sizes)), sizes))
+    np.testing.assert_allclose(prior.log_eppf(sizes), expected, rtol=1e-5)
