@@ -1,6 +1,7 @@
 """Each cluster's mean and scatter, accurate however narrow the cluster is in some direction."""
 
-from typing import NamedTuple
+import functools
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -36,6 +37,13 @@ class _Estimate(NamedTuple):
         definite = self.scatter + margins * linalg.identity_like(self.scatter)
         return linalg.multiply(linalg.inverse_cholesky(definite), self.frame)
 
+    def result(self) -> tuple[Array, Array, Array]:
+        # A cluster can start out with a row too far off for the type to place. The frame
+        # describes it as well as can be done, and the row then leaves it.
+        exists = jnp.isfinite(linalg.diagonal(self.whitener)).all(0)
+        whitener = jnp.where(exists, self.whitener, linalg.identity_like(self.frame))
+        return self.sizes, self.means, linalg.multiply(whitener, self.frame)
+
 
 def _take_pass(last: _Estimate, tiles: tuple[Array, Array]) -> _Estimate:
     """Sum over the rows, measuring each from its cluster's last mean and in its next frame."""
@@ -70,6 +78,17 @@ def _take_pass(last: _Estimate, tiles: tuple[Array, Array]) -> _Estimate:
     )
 
 
+def _converge(data: Array, labels: Array, num_slots: int) -> _Estimate:
+    members = jnp.zeros(num_slots, int).at[labels].max(jnp.arange(len(labels)), mode="drop")
+    anchors = data[members].T
+    ones = jnp.ones_like(anchors)
+    identity = ones * linalg.with_batch_axes(jnp.eye(len(anchors)), 1)
+    start = _Estimate(jnp.zeros((), int), ones[0], anchors, identity, identity, ones, identity)
+    tiles = to_tiles(data, 0), to_tiles(labels, num_slots)
+    return lax.while_loop(_Estimate.needs_pass, lambda last: _take_pass(last, tiles), start)
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(2,))
 def cluster_scatter(data: Array, labels: Array, num_slots: int) -> tuple[Array, Array, Array]:
     """Sizes, means [d, slots] and the inverse Cholesky factors [d, d, slots] of I + S.
 
@@ -77,15 +96,20 @@ def cluster_scatter(data: Array, labels: Array, num_slots: int) -> tuple[Array, 
     own rows. Where they cancel even so, as for collinear columns, they are taken again in
     coordinates that the last result whitens.
     """
-    members = jnp.zeros(num_slots, int).at[labels].max(jnp.arange(len(labels)), mode="drop")
-    anchors = data[members].T
-    ones = jnp.ones_like(anchors)
-    identity = ones * linalg.with_batch_axes(jnp.eye(len(anchors)), 1)
-    start = _Estimate(jnp.zeros((), int), ones[0], anchors, identity, identity, ones, identity)
-    tiles = to_tiles(data, 0), to_tiles(labels, num_slots)
-    best = lax.while_loop(_Estimate.needs_pass, lambda last: _take_pass(last, tiles), start)
-    # A cluster can start out with a row too far off for the type to place. The frame describes
-    # it as well as can be done, and the row then leaves it.
-    exists = jnp.isfinite(linalg.diagonal(best.whitener)).all(0)
-    whitener = linalg.multiply(jnp.where(exists, best.whitener, identity), best.frame)
-    return best.sizes, best.means, whitener
+    return _converge(data, labels, num_slots).result()
+
+
+@cluster_scatter.defjvp
+def _cluster_scatter_jvp(num_slots: int, primals: tuple[Array, Array], tangents: Any) -> Any:
+    # A loop of unknown length has no reverse derivative. The result does not depend on where a
+    # pass starts from, so one more pass from a fixed start has the whole derivative.
+    data, labels = primals
+    best, label_tiles = (
+        _converge(lax.stop_gradient(data), labels, num_slots),
+        to_tiles(labels, num_slots),
+    )
+    return jax.jvp(
+        lambda data: _take_pass(best, (to_tiles(data, 0), label_tiles)).result(),
+        (data,),
+        (tangents[0],),
+    )

@@ -59,14 +59,18 @@ def summarize(labels: Array, model: Mixture, data: Array) -> Clusters:
     return model.family.summarize(data, labels, model.max_clusters)
 
 
+def log_likelihood(clusters: Clusters, model: Mixture) -> Array:
+    """log p(data | partition)."""
+    return jnp.where(clusters.size > 0, model.family.log_marginal(clusters), 0).sum()
+
+
 def describe(clusters: Clusters, model: Mixture) -> tuple[Array, Array, Array]:
     """The number of clusters, the entropy and the log joint."""
     sizes = clusters.size
-    log_marginals = jnp.where(sizes > 0, model.family.log_marginal(clusters), 0)
     return (
         (sizes > 0).sum(dtype=jnp.int32),
         entr(sizes / sizes.sum()).sum(),
-        model.prior.log_eppf(sizes) + log_marginals.sum(),
+        model.prior.log_eppf(sizes) + log_likelihood(clusters, model),
     )
 
 
@@ -88,7 +92,8 @@ def start(key: Array, model: Mixture, data: Array) -> Array:
     return labels
 
 
-def _standardize(model: Mixture, data: Any) -> tuple[Mixture, Array, Any]:
+def standardize(model: Mixture, data: Any) -> tuple[Mixture, Array, Any]:
+    """`Mixture.standardize`, then rounding to the precision that JAX is set to."""
     model, data, log_jacobian = model.standardize(data)
     if model.needs_float64(data) and jnp.result_type(float) != jnp.float64:
         raise ValueError(
@@ -105,7 +110,7 @@ def _init(key: Array, model: Mixture, data: Array) -> State:
 
 def init(key: Array, model: Mixture, data: Any) -> State:
     """A random starting partition of `data` [n, d]."""
-    model, data, _ = _standardize(model, data)
+    model, data, _ = standardize(model, data)
     return _init(key, model, data)
 
 
@@ -127,7 +132,7 @@ def _step(move: Move, key: Array, state: State, model: Mixture, data: Array) -> 
 def step_with(
     move: Move, key: Array, state: State, model: Mixture, data: Any
 ) -> tuple[State, Info]:
-    model, data, log_jacobian = _standardize(model, data)
+    model, data, log_jacobian = standardize(model, data)
     if jnp.shape(state.labels) != (len(data),):
         raise ValueError(
             f"state.labels has shape {jnp.shape(state.labels)}, but data has {len(data)} rows. "
