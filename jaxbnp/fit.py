@@ -66,7 +66,7 @@ def fit(
         num_chains = default_num_chains(num_rows, num_columns)
     num_chains = as_count("num_chains", num_chains)
     plan = Plan(
-        sampler=choose_sampler(sampler, num_rows, num_chains),
+        sampler=choose_sampler(sampler, num_rows, num_columns, num_chains),
         num_rows=num_rows,
         num_columns=num_columns,
         num_chains=num_chains,

@@ -27,10 +27,10 @@ SAMPLERS = {
 }
 
 
-def choose_sampler(name: str, num_rows: int, num_chains: int) -> Sampler:
+def choose_sampler(name: str, num_rows: int, num_columns: int, num_chains: int) -> Sampler:
     """Collapsed Gibbs mixes better, but pays for each row in turn, which only many chains repay."""
     if name == "auto":
-        enough_chains = num_rows / 8 if on_cpu() else 16384
+        enough_chains = num_rows / (8 * num_columns) if on_cpu() else 16384
         name = "collapsed" if num_rows <= 2000 and num_chains >= enough_chains else "blocked"
     if not isinstance(name, str) or name not in SAMPLERS:
         raise ValueError(f"sampler must be 'auto', 'blocked' or 'collapsed', got {name!r}")

@@ -1,6 +1,6 @@
 """Time jaxbnp beside its peers on whatever device JAX has.
 
-    taskset -c 0 python scripts/benchmark.py [first-fit] [mixing] [sweeps]
+    taskset -c 0 python scripts/benchmark.py [first-fit] [mixing] [sweeps] [processes]
 
 Times are CPU seconds on a CPU and wall seconds on a GPU. Compilation is left out unless named.
 """
@@ -9,12 +9,13 @@ import argparse
 import platform
 
 import jax
-from benchmarks import mixtures
+from benchmarks import mixtures, priors
 
 SECTIONS = {
     "first-fit": mixtures.report_first_fit,
     "mixing": mixtures.report_mixing,
     "sweeps": mixtures.report_sweeps,
+    "processes": priors.report_processes,
 }
 
 

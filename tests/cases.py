@@ -58,14 +58,14 @@ class Enumeration:
         np.testing.assert_allclose(log_joint, self.log_joints[drawn], rtol=0, atol=0.02)
 
 
-def assert_fit_is_exact(prior, family, data, sampler, **options):
+def assert_fit_is_exact(prior, family, data, sampler, num_averaged=20, **options):
     """`fit` reaches the enumerated posterior from its own start."""
     usual = {"num_chains": 4096, "num_warmup": 50, "num_samples": 20, "initial_slots": 8}
     posterior = bnp.fit(data, prior=prior, family=family, sampler=sampler, **usual | options)
     exact = Enumeration(prior, family, data)
     traces = posterior.num_clusters, posterior.entropy, posterior.log_joint
     exact.assert_follows(posterior.final_labels, *(trace[:, -1] for trace in traces))
-    assert_mean(posterior.num_clusters[:, -20:].mean(1), exact.pmf @ exact.counts)
+    assert_mean(posterior.num_clusters[:, -num_averaged:].mean(1), exact.pmf @ exact.counts)
     return posterior
 
 

@@ -1,5 +1,7 @@
 """`fit` against enumeration, in float32 unless a test says otherwise."""
 
+import functools
+
 import jax
 import numpy as np
 import pytest
@@ -93,7 +95,17 @@ def test_a_planted_bug_is_caught(sampler, monkeypatch):
     def counting_from_zero(concentration, discount, num_sticks):
         return stick_shapes(concentration - discount, discount, num_sticks)
 
+    # Wrong sticks only change how rows share fresh atoms. That shows most where components are
+    # all but alike, and even there it takes a longer run.
+    check = functools.partial(
+        assert_fit_is_exact,
+        family=bnp.Gaussian(0.0, 100.0, 200.0, 200.0),
+        data=np.linspace(-1, 1, 7),
+        sampler=sampler,
+        num_samples=100,
+        num_averaged=100,
+    )
+    check(bnp.PitmanYor(2.0, 0.8))
     monkeypatch.setattr(pitman_yor, "stick_shapes", counting_from_zero)
-    # The sticks matter most where there are few clusters, as under a negative concentration.
     with pytest.raises(AssertionError, match=r"do not follow the pmf|mean .* is not"):
-        assert_fit_is_exact(OffByOne(-0.4, 0.6), *FAMILIES["gaussian-1"], sampler)
+        check(OffByOne(2.0, 0.8))

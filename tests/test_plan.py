@@ -18,7 +18,7 @@ from jaxbnp.plan import SAMPLERS, Plan, choose_sampler, default_num_chains
 )
 def test_automatic_sampler(backend, num_rows, num_chains, expected, monkeypatch):
     monkeypatch.setattr(jax, "default_backend", lambda: backend)
-    assert choose_sampler("auto", num_rows, num_chains).name == expected
+    assert choose_sampler("auto", num_rows, 2, num_chains).name == expected
 
 
 @given(

@@ -11,6 +11,7 @@ from jax.scipy.special import entr
 from jaxbnp.families.base import Clusters
 from jaxbnp.mixture import Mixture
 from jaxbnp.numerics import linalg
+from jaxbnp.numerics.random import fine_uniform
 
 
 class State(NamedTuple):
@@ -77,19 +78,21 @@ def describe(clusters: Clusters, model: Mixture) -> tuple[Array, Array, Array]:
 def start(key: Array, model: Mixture, data: Array) -> Array:
     """Fill half the slots: seed clusters at random rows, and give each row to the nearest seed.
 
-    Gibbs sampling merges surplus clusters far more readily than it opens missing ones.
+    Gibbs sampling merges surplus clusters far more readily than it opens missing ones. Rows become
+    seeds in proportion to their squared distance from earlier seeds, as in k-means++.
     """
-    num_seeds = (model.max_clusters + 1) // 2
+    luck = -jnp.log(-jnp.log(fine_uniform(key, (len(data),))))
 
-    def offer_seed(best: tuple[Array, Array], seed: tuple[Array, Array]) -> tuple[Any, None]:
-        (labels, least), (label, x) = best, seed
-        distances = linalg.total(jnp.square(data - x).T)
-        return (jnp.where(distances < least, label, labels), jnp.minimum(distances, least)), None
+    def add_seed(label: Array, nearest: tuple[Array, Array]) -> tuple[Array, Array]:
+        labels, least = nearest
+        seed = data[jnp.argmax(jnp.log(least) + luck)]
+        distances = linalg.total(jnp.square(data - seed).T)
+        return jnp.where(distances < least, label.astype(jnp.int32), labels), jnp.minimum(
+            distances, least
+        )
 
-    seeds = data[jax.random.bits(key, (num_seeds,), jnp.uint32) % len(data)]
-    nothing = jnp.zeros(len(data), jnp.int32), jnp.full(len(data), jnp.inf, data.dtype)
-    (labels, _), _ = lax.scan(offer_seed, nothing, (jnp.arange(num_seeds, dtype=jnp.int32), seeds))
-    return labels
+    nothing = jnp.zeros(len(data), jnp.int32), jnp.full_like(luck, jnp.finfo(luck.dtype).max)
+    return lax.fori_loop(0, (model.max_clusters + 1) // 2, add_seed, nothing)[0]
 
 
 def standardize(model: Mixture, data: Any) -> tuple[Mixture, Array, Any]:
