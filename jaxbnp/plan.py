@@ -39,13 +39,13 @@ def choose_sampler(name: str, num_rows: int, num_columns: int, num_chains: int) 
 
 def _row_cost(num_columns: int) -> float:
     """Roughly the seconds that one CPU core spends on a row in one sweep of one chain."""
-    return (100 + 4 * num_columns**2) * 1e-9
+    return (100 + 10 * num_columns**2) * 1e-9
 
 
 def default_num_chains(num_rows: int, num_columns: int) -> int:
-    """A power of two, for about 15 ms of work in each sweep."""
+    """A power of two, for up to 20 ms of work in each sweep."""
     speed, most = (1, 256) if on_cpu() else (64, 4096)
-    affordable = 0.015 * speed / (num_rows * _row_cost(num_columns))
+    affordable = 0.02 * speed / (num_rows * _row_cost(num_columns))
     return min(2 ** max(math.floor(math.log2(affordable)), 2), most)
 
 
