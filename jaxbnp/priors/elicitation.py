@@ -5,7 +5,7 @@ import math
 from typing import Any
 
 import numpy as np
-from scipy.optimize import brentq
+import scipy
 
 from jaxbnp.parameters import as_count, as_real, require
 from jaxbnp.priors.cluster_counts import moments, summation_rule
@@ -23,7 +23,7 @@ def concentration_for(expected_clusters: Any, n: int, discount: Any = 0.0) -> An
         def excess(log_sum: float) -> float:
             return moments(math.exp(log_sum) - discount, discount, n)[0] - wanted
 
-        return math.exp(brentq(excess, -300, 300, xtol=1e-14)) - discount
+        return math.exp(scipy.optimize.brentq(excess, -300, 300, xtol=1e-14)) - discount
 
     return np.vectorize(solve, [float])(wanted, PitmanYor(1.0, discount).discount)[()]
 
