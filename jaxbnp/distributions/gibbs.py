@@ -102,11 +102,12 @@ def nuts_with_gibbs(
 
         filled = handlers.substitute(handlers.seed(model, 0), substitute_fn=fill)
         trace = handlers.trace(filled).get_trace()
-        return {
-            name: site["infer"][_MIXTURE]
-            for name, site in trace.items()
-            if _MIXTURE in site.get("infer", {})
-        }
+        sites = {name: site for name, site in trace.items() if _MIXTURE in site.get("infer", {})}
+        for name, site in sites.items():
+            is_plain = isinstance(site["fn"], ChineseRestaurantProcess) and site["scale"] is None
+            if site["is_observed"] or not is_plain:
+                raise ValueError(f"site {name!r} must not be scaled, masked or conditioned on")
+        return {name: site["infer"][_MIXTURE] for name, site in sites.items()}
 
     def sweep(key: Array, labels: Array, mixture: Mixture, table: Array) -> Array:
         def advance(labels: Array, key: Array) -> tuple[Array, None]:

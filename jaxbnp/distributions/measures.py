@@ -9,7 +9,7 @@ import numpyro
 from jax import Array
 from jax.scipy.special import logsumexp
 from jax.typing import ArrayLike
-from numpyro.distributions import CategoricalLogits, Distribution, MixtureSameFamily, constraints
+from numpyro.distributions import Distribution, constraints
 
 from jaxbnp.distributions.sticks import LogitSticks
 from jaxbnp.numerics.random import pick_indices
@@ -31,7 +31,7 @@ def _as_log_weights(weights: ArrayLike | None, log_weights: ArrayLike | None) ->
     log_weights = jnp.atleast_1d(jnp.asarray(log_weights, float))
     total = jnp.exp(logsumexp(log_weights, -1))
     require("the sum of the weights", total, lambda total: abs(total - 1) < 1e-3, "1")
-    return log_weights
+    return jax.nn.log_softmax(log_weights)
 
 
 class DiscreteMeasure(Distribution):
@@ -144,11 +144,14 @@ def random_measure(
     )
 
 
-class MarginalMixture(MixtureSameFamily):
+class MarginalMixture(Distribution):
     """A mixture with the labels summed out, over the last batch axis of `components`.
 
-    Weights of exactly 0 stay 0, where NumPyro's `Categorical(probs)` would raise them to 1e-38.
+    Unlike NumPyro's own it keeps weights of 0 at 0, and takes components whose support depends on
+    their parameters, such as binomials.
     """
+
+    pytree_data_fields = ("components", "log_weights")
 
     def __init__(
         self,
@@ -158,13 +161,49 @@ class MarginalMixture(MixtureSameFamily):
         log_weights: ArrayLike | None = None,
         validate_args: bool | None = None,
     ) -> None:
-        log_weights = _as_log_weights(weights, log_weights)
+        self.components, self.log_weights = components, _as_log_weights(weights, log_weights)
         if not isinstance(components, Distribution):
             raise TypeError(f"components must be a NumPyro distribution, got {components!r}")
-        if components.batch_shape[-1:] != log_weights.shape[-1:]:
+        if components.batch_shape[-1:] != self.log_weights.shape[-1:]:
             raise ValueError(
-                f"components must have a last batch axis of {log_weights.shape[-1]}, one for each "
-                f"weight, got batch shape {components.batch_shape}"
+                f"components must have a last batch axis of {self.log_weights.shape[-1]}, one for "
+                f"each weight, got batch shape {components.batch_shape}"
             )
-        labels = CategoricalLogits(log_weights, validate_args=False)
-        super().__init__(labels, components, validate_args=validate_args)
+        shape = jnp.broadcast_shapes(components.batch_shape, self.log_weights.shape)
+        super().__init__(shape[:-1], components.event_shape, validate_args=validate_args)
+
+    @property
+    def support(self) -> Any:
+        shared = self.components.support
+        if not any(map(jnp.ndim, jax.tree.leaves(shared))):
+            return shared
+        return constraints.dependent(is_discrete=shared.is_discrete, event_dim=self.event_dim)
+
+    def _choosing_among(self, atoms: Array) -> DiscreteMeasure:
+        return DiscreteMeasure(atoms, log_weights=self.log_weights, event_dim=self.event_dim)
+
+    def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
+        components_key, labels_key = jax.random.split(key)
+        components = self.components.expand(self.batch_shape + self.log_weights.shape[-1:])
+        return self._choosing_among(components.sample(components_key, sample_shape)).sample(
+            labels_key
+        )
+
+    def component_log_probs(self, value: ArrayLike) -> Array:
+        """log p(value, label) [..., T]."""
+        value = jnp.expand_dims(jnp.asarray(value), -1 - self.event_dim)
+        support = self.components.support
+        is_covered = support(value)
+        # Outside its support a component's formula can give any number, or a NaN gradient.
+        keeps = jnp.expand_dims(is_covered, range(-self.event_dim, 0))
+        log_probs = self.components.log_prob(
+            jnp.where(keeps, value, support.feasible_like(keeps * value))
+        )
+        return jnp.where(is_covered, self.log_weights + log_probs, -jnp.inf)
+
+    def log_prob(self, value: ArrayLike) -> Array:
+        return logsumexp(self.component_log_probs(value), -1)
+
+    @property
+    def mean(self) -> Array:
+        return self._choosing_among(self.components.mean).mean

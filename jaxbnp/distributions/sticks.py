@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpyro
 from jax import Array
-from jax.scipy.special import xlogy
+from jax.scipy.special import xlog1py, xlogy
 from jax.typing import ArrayLike
 from numpyro.distributions import Distribution, biject_to, constraints
 from numpyro.distributions.util import validate_sample
@@ -48,7 +48,8 @@ class LogitSticks(ProcessDistribution):
         return jnp.append(log_weights, log_remainders[..., -1:], -1)
 
     def _shapes(self) -> Array:
-        return stick_shapes(self.concentration, self.discount, self.event_shape[0])
+        shapes = stick_shapes(self.concentration, self.discount, self.event_shape[0])
+        return jnp.where(shapes > 0, shapes, jnp.nan)
 
     def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
         shapes = self._shapes()
@@ -98,16 +99,26 @@ class StickBreaking(ProcessDistribution):
 
     @validate_sample
     def log_prob(self, value: ArrayLike) -> Array:
-        """The density of the first T - 1 weights. It has no value where the last two are 0."""
+        """The density of the first T - 1 weights.
+
+        Where weights of 0 leave it infinite or undefined: ValueError, or NaN when traced.
+        """
         weights = self._as_event(value)
         taken, left = jnp.unstack(self.logit_sticks._shapes(), axis=-1)
         # Summed from the small end, where 1 - cumsum would round to 0.
         remainders = jax.lax.cumsum(weights, weights.ndim - 1, reverse=True)
-        before, after = remainders[..., :-1], remainders[..., 1:]
-        log_sticks = xlogy(taken - 1, weights[..., :-1] / before) + xlogy(left - 1, after / before)
-        if not is_traced(weights) and (before == 0).any():
+        before = remainders[..., :-1]
+        sticks, rests = weights[..., :-1] / before, remainders[..., 1:] / before
+        is_short = sticks < 0.5
+        log_rests = jnp.where(
+            is_short, xlog1py(left - 1, -jnp.where(is_short, sticks, 0)), xlogy(left - 1, rests)
+        )
+        terms = xlogy(taken - 1, sticks) + log_rests - log_beta(taken, left) - jnp.log(before)
+        log_prob = terms.sum(-1)
+        is_lost = (weights == 0).any(-1) & ~(log_prob < jnp.inf)
+        if not is_traced(is_lost) and is_lost.any():
             raise ValueError(f"StickBreaking weights have underflowed to 0. {_USE_REPARAM}")
-        return (log_sticks - log_beta(taken, left) - jnp.log(before)).sum(-1)
+        return jnp.where(is_lost, jnp.nan, log_prob)
 
     @property
     def mean(self) -> Array:

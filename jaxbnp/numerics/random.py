@@ -21,6 +21,12 @@ def fine_uniform(key: Array, shape: tuple[int, ...]) -> Array:
     return _to_unit_interval(jax.random.bits(key, shape))
 
 
+def finest_uniform(key: Array, shape: tuple[int, ...]) -> Array:
+    """Uniform on (0, 1], resolving 2^-64 near zero, for rare events among billions of trials."""
+    high, low = jax.random.bits(key, (2, *shape), jnp.uint32)
+    return (high.astype(float) + _to_unit_interval(low)) * 2.0**-32
+
+
 def derived_uniform(words: Array, index: Array) -> Array:
     """Number `index` of a short stream of fine uniforms that each random uint32 seeds.
 
@@ -109,4 +115,7 @@ def _log_gamma_jvp(
         (lax.digamma(shape_parameter + 1) - log_draws) / shape_parameter,
         lax.random_gamma_grad(shape_parameter, draws) / draws,
     )
+    # For large a the general formula is noisy in float32, and the draw is a + sqrt(a) N(0, 1).
+    normal_slopes = (1 - (log_draws - jnp.log(shape_parameter)) / 2) / shape_parameter
+    slopes = jnp.where(shape_parameter > 1e4, normal_slopes, slopes)
     return log_draws, slopes * tangents[1]

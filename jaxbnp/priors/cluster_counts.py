@@ -3,6 +3,7 @@
 Known parameters are handled in NumPy float64. The moments also take traced ones.
 """
 
+import functools
 import math
 from typing import Any
 
@@ -39,20 +40,24 @@ def moments(concentration: Any, discount: Any, num_rows: int) -> tuple[Any, Any]
     """
     xp: Any = jnp if is_traced(concentration, discount) else np
 
-    def over_argument(function: Any, x: Any, slope: float) -> Any:
-        is_small = xp.abs(x) < 1e-8
-        return xp.where(is_small, 1 + slope * x, function(x) / xp.where(is_small, 1, x))
+    def over_argument(function: Any, x: Any, slope: float, curve: float) -> Any:
+        is_small = xp.abs(x) < xp.finfo(x.dtype).eps ** (1 / 3)
+        return xp.where(
+            is_small, 1 + x * (slope + curve * x), function(x) / xp.where(is_small, 1, x)
+        )
 
+    log1p_ratio = functools.partial(over_argument, xp.log1p, slope=-1 / 2, curve=1 / 3)
+    expm1_ratio = functools.partial(over_argument, xp.expm1, slope=1 / 2, curve=1 / 6)
     a, d = xp.asarray(concentration)[..., None], xp.asarray(discount)[..., None]
     nodes, weights = summation_rule(num_rows - 1)
     rates, squares = 1 / (a + nodes), (1 / (a + d + nodes)) ** 2
     # The logs of the two products, over d and over d^2.
-    first = (weights * rates * over_argument(xp.log1p, d * rates, -0.5)).sum(-1)
-    second = (weights * squares * over_argument(xp.log1p, -d * d * squares, -0.5)).sum(-1)
+    first = (weights * rates * log1p_ratio(d * rates)).sum(-1)
+    second = (weights * squares * log1p_ratio(-d * d * squares)).sum(-1)
     a, d = a[..., 0], d[..., 0]
     growth = xp.exp(d * first)
-    later_clusters = (a + d) * first * over_argument(xp.expm1, d * first, 0.5)
-    damping = (a + d) * (a + 2 * d) * second * over_argument(xp.expm1, -d * d * second, 0.5)
+    later_clusters = (a + d) * first * expm1_ratio(d * first)
+    damping = (a + d) * (a + 2 * d) * second * expm1_ratio(-d * d * second)
     return 1 + later_clusters, growth * (later_clusters - growth * damping)
 
 

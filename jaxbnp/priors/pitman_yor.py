@@ -33,7 +33,9 @@ def _log_eppf(concentration: Array, discount: Array, sizes: Array) -> Array:
         1 - discount + longer, shorter + rest
     )
     log_others = log_rising(1 - discount[..., None], jnp.maximum(others - 1, 0))
-    return jnp.log(openings).sum(-1) + log_others.sum(-1) + log_ratio
+    # Traced parameters have not been checked.
+    is_valid = (gap > 0) & (discount >= 0) & (discount < 1)
+    return jnp.where(is_valid, jnp.log(openings).sum(-1) + log_others.sum(-1) + log_ratio, jnp.nan)
 
 
 class TwoParameterPrior(Prior):

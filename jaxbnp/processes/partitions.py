@@ -13,7 +13,13 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxbnp.numerics.lanes import in_any_lane
-from jaxbnp.numerics.random import fine_uniform, log_gamma, pick_indices, uniform_index
+from jaxbnp.numerics.random import (
+    fine_uniform,
+    finest_uniform,
+    log_gamma,
+    pick_indices,
+    uniform_index,
+)
 from jaxbnp.parameters import as_count
 from jaxbnp.priors import DirichletProcess, PitmanYor
 from jaxbnp.priors.sticks import break_sticks, sample_logits, stick_shapes
@@ -69,7 +75,7 @@ def _seat(key: Array, concentration: Array, discount: Array, num_customers: int)
     """
     kind_key, parent_key = jax.random.split(key)
     customers = jnp.arange(num_customers, dtype=jnp.int32)
-    position = fine_uniform(kind_key, (num_customers,)) * (concentration + customers)
+    position = finest_uniform(kind_key, (num_customers,)) * (concentration + customers)
     opens = (position <= concentration + discount) | (customers == 0)
     joins_first = (position <= concentration + 1) | (customers == 1)
     is_wary = ~joins_first & (position <= concentration + 1 + discount * (customers - 1))

@@ -133,9 +133,8 @@ def _reseat_rows(
     def reseat(seating: _Seating) -> _Seating:
         row, holder, sizes = seating.row, seating.holder, layout.unpack(seating.packed).size
         x, slot = data[row], jnp.arange(len(sizes), dtype=jnp.int32)[:, None]
-        is_alone = (slots.take(sizes[None], holder, jnp.arange(num_lanes))[0] == 1) & (
-            holder != _NONE
-        )
+        holder_size = slots.take(sizes[None], holder, jnp.arange(num_lanes))[0]
+        is_alone = (holder_size == 1) & (holder != _NONE)
         num_others = seating.num_clusters - is_alone
         log_new = jnp.log(prior.new_weight(num_others, len(data))) + family.log_predictive(empty, x)
         draw = _draw_slot(seating, model, layout, x, words[row], log_new)

@@ -87,9 +87,37 @@ def test_logit_sticks_are_log_beta_prime():
     )
 
 
-def test_underflowed_weights_name_the_remedy():
+@pytest.mark.parametrize("weights", [[0.4, 0.6, 0, 0], [0, 0.5, 0.25, 0.25]])
+def test_underflowed_weights_name_the_remedy(weights):
+    sticks = StickBreaking(0.3, 0.5, truncation=4)
     with pytest.raises(ValueError, match="StickBreakingReparam"):
-        StickBreaking(0.3, truncation=4).log_prob(np.array([0.4, 0.6, 0, 0]))
+        sticks.log_prob(np.array(weights))
+    assert np.isnan(jax.jit(sticks.log_prob)(np.array(weights)))
+
+
+def test_stick_breaking_at_a_large_concentration():
+    found = StickBreaking(1e7, truncation=2).log_prob(np.array([1e-7, 1 - 1e-7]))
+    np.testing.assert_allclose(found, stats.beta(1, 1e7).logpdf(1e-7), rtol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["sticks", "logits", "restaurant"])
+def test_invalid_traced_parameters_never_get_a_number(name):
+    value = MAKERS[name](1.0).sample(KEY)
+    assert np.isnan(jax.jit(lambda a: MAKERS[name](a).log_prob(value))(-0.5))
+
+
+def test_marginal_mixture_of_components_with_their_own_supports():
+    trials, weights = np.array([2, 6]), np.array([0.3, 0.7])
+    mixture = MarginalMixture(dist.Binomial(trials, 0.4), weights)
+    pmf = stats.binom(trials, 0.4).pmf(np.arange(8)[:, None]) @ weights
+    np.testing.assert_allclose(np.exp(mixture.log_prob(np.arange(8))), pmf, rtol=1e-5)
+    np.testing.assert_allclose(mixture.mean, pmf @ np.arange(8), rtol=1e-5)
+    assert_matches_pmf(mixture.sample(KEY, (20_000,)), pmf)
+
+    def log_prob(highs):
+        return MarginalMixture(dist.Uniform(0, highs), weights).log_prob(3.0)
+
+    np.testing.assert_allclose(jax.grad(log_prob)(trials.astype(float)), [0, -1 / 6], rtol=1e-5)
 
 
 def test_reparam_keeps_the_law_under_a_plate():

@@ -215,6 +215,9 @@ def test_misuse_of_the_gibbs_kernel_is_named():
         nuts_with_gibbs(lambda: observe(bnp.Gaussian(kappa=1.0)))
     with pytest.raises(ValueError, match="outside any plate"):
         nuts_with_gibbs(lambda: numpyro.plate("plate", 7)(observe)())
+    for altered in (handlers.scale(observe, scale=0.5), handlers.mask(observe, mask=False)):
+        with pytest.raises(ValueError, match="scaled, masked"):
+            nuts_with_gibbs(altered)
     with pytest.raises(ValueError, match="never calls observe_mixture"):
         nuts_with_gibbs(reparametrized_model)
     with pytest.raises(ValueError, match="sampler must be"):

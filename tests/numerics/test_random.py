@@ -38,7 +38,7 @@ def test_fine_uniform_resolves_rare_events():
     assert np.mean(draws[draws < 1e-3] * 2**23 % 1 != 0) > 0.9
 
 
-@pytest.mark.parametrize("shape", [0.01, 0.7, 50.0])
+@pytest.mark.parametrize("shape", [0.01, 0.7, 50.0, 1e7])
 def test_log_gamma_gradient_is_unbiased(shape):
     slopes = jax.jit(jax.grad(lambda shapes: log_gamma(KEY, shapes).sum()))(
         jnp.full(100_000, shape)

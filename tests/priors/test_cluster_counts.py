@@ -56,7 +56,7 @@ def test_the_mean_takes_traced_parameters():
     def mean(concentration, discount):
         return bnp.PitmanYor(concentration, discount).expected_clusters(200)
 
-    a, d = np.array([3.0, -0.2]), np.array([0.0, 0.7])
+    a, d = np.array([3.0, 1.0, -0.2]), np.array([0.0, 3e-7, 0.7])
     values, slopes = jax.jit(jax.vmap(jax.value_and_grad(mean, 1)))(a, d)
     np.testing.assert_allclose(values, mean(a, d), rtol=1e-5)
     np.testing.assert_allclose(slopes, (mean(a, d + 1e-6) - mean(a, d)) / 1e-6, rtol=1e-3)
