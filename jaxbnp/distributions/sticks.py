@@ -129,7 +129,9 @@ class StickBreaking(ProcessDistribution):
 
 def _to_weights(logits: Array) -> Array:
     # Normalising again keeps rounding within NumPyro's tolerance for a simplex.
-    return jax.nn.softmax(LogitSticks.to_log_weights(logits))
+    weights = jax.nn.softmax(LogitSticks.to_log_weights(logits))
+    # No value changes, but the NaN gradient of a later log(0) stops here.
+    return jnp.where(weights == 0, 0, weights)
 
 
 class StickBreakingReparam(Reparam):

@@ -16,6 +16,7 @@ _NUM_EXACT_TERMS = 16384
 _NEGLIGIBLE = 1e-300
 _MAX_PMF_ROWS = 10**6
 _MAX_PMF_CELLS = 2 * 10**10
+_gauss_legendre = functools.cache(np.polynomial.legendre.leggauss)
 
 
 def summation_rule(count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -27,7 +28,7 @@ def summation_rule(count: int) -> tuple[np.ndarray, np.ndarray]:
     if count <= _NUM_EXACT_TERMS:
         return nodes, np.ones_like(nodes)
     low, high = math.log(_NUM_EXACT_TERMS + 0.5), math.log(count + 0.5)
-    points, weights = np.polynomial.legendre.leggauss(128)
+    points, weights = _gauss_legendre(128)
     far = np.exp(low + (high - low) * (points + 1) / 2)
     return np.append(nodes, far), np.append(np.ones_like(nodes), far * weights * (high - low) / 2)
 

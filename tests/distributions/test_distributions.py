@@ -132,6 +132,16 @@ def test_reparam_keeps_the_law_under_a_plate():
     assert_matches_cdf(draws["weights"][..., 0], stats.beta(1, 2).cdf)
 
 
+def test_a_models_log_of_underflowed_weights_keeps_the_gradient():
+    @handlers.reparam(config={"weights": StickBreakingReparam()})
+    def first_log_weight():
+        return jnp.log(numpyro.sample("weights", StickBreaking(0.3, truncation=3)))[0]
+
+    gradient = jax.grad(lambda values: handlers.substitute(first_log_weight, values)())
+    found = gradient({"weights_logits": jnp.array([0.0, 200.0])})["weights_logits"]
+    np.testing.assert_allclose(found, [0.5, 0], atol=1e-6)
+
+
 def test_restaurant_probabilities_sum_to_one():
     partitions = oracles.partitions(6)
     found = ChineseRestaurantProcess(-0.3, 0.6, num_customers=6).log_prob(partitions)
