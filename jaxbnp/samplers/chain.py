@@ -11,7 +11,6 @@ from jax.scipy.special import entr
 from jaxbnp.families.base import Clusters
 from jaxbnp.mixture import Mixture
 from jaxbnp.numerics import linalg
-from jaxbnp.numerics.random import fine_uniform
 
 
 class State(NamedTuple):
@@ -81,7 +80,7 @@ def start(key: Array, model: Mixture, data: Array) -> Array:
     Gibbs sampling merges surplus clusters far more readily than it opens missing ones. Rows become
     seeds in proportion to their squared distance from earlier seeds, as in k-means++.
     """
-    luck = -jnp.log(-jnp.log(fine_uniform(key, (len(data),))))
+    luck = jax.random.gumbel(key, (len(data),))
 
     def add_seed(label: Array, nearest: tuple[Array, Array]) -> tuple[Array, Array]:
         labels, least = nearest

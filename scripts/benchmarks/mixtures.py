@@ -135,10 +135,13 @@ def _time_sweeps(data: np.ndarray, family: bnp.Gaussian, num_components: int) ->
 
     rows = jnp.asarray(data)
     textbook = functools.partial(
-        peers.textbook, key, state.labels[None], rows, family, num_components, num_sweeps
+        peers.textbook, key, state.labels[None], rows, family, num_components, 2
     )
-    totals = best_time(fit) / 5, best_time(lambda: steps(rows)), best_time(textbook)
-    return [total / num_sweeps for total in totals]
+    return [
+        best_time(fit) / (5 * num_sweeps),
+        best_time(lambda: steps(rows)) / num_sweeps,
+        best_time(textbook) / 2,
+    ]
 
 
 def report_sweeps() -> None:

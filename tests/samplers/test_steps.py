@@ -160,6 +160,16 @@ def test_one_chain_with_a_traced_default_family(sampler):
     )
 
 
+def test_starts_differ_and_keep_distant_groups_apart():
+    groups = np.arange(600) % 6
+    data = 100 * groups + np.random.default_rng(0).normal(size=600)
+    model, keys = bnp.Mixture(PRIOR, bnp.Gaussian(), 24), jax.random.split(jax.random.key(0), 20)
+    starts = np.asarray(jax.vmap(lambda key: blocked.init(key, model, data))(keys).labels)
+    assert len(np.unique(starts, axis=0)) == 20
+    for labels in starts:
+        assert len(set(zip(labels, groups, strict=True))) == labels.max() + 1 == 12
+
+
 def test_known_data_is_centered_before_rounding_even_beside_traced_parameters():
     def standardize(kappa):
         return bnp.Mixture(PRIOR, bnp.Gaussian(kappa=kappa)).standardize(PLANE + 1e9)[1]
