@@ -9,7 +9,8 @@ import jax
 import joblib
 import psutil
 
-from jaxbnp.numerics.tiles import on_cpu, tile_length
+from jaxbnp.numerics.backend import on_cpu
+from jaxbnp.numerics.tiles import tile_length
 from jaxbnp.samplers import blocked, collapsed
 from jaxbnp.samplers.chain import Move
 

@@ -1,16 +1,11 @@
 """Cutting the row axis into tiles, so that what is computed for each row stays in cache."""
 
 import math
-from collections.abc import Callable
-from typing import Any
 
-import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
-
-def on_cpu() -> bool:
-    return jax.default_backend() == "cpu"
+from jaxbnp.numerics.backend import on_cpu
 
 
 def tile_length(num_rows: int) -> int:
@@ -24,20 +19,3 @@ def to_tiles(array: Array, fill: float) -> Array:
     length = tile_length(len(array))
     padding = [(0, -len(array) % length)] + [(0, 0)] * (array.ndim - 1)
     return jnp.pad(array, padding, constant_values=fill).reshape(-1, length, *array.shape[1:])
-
-
-def unfused(function: Callable[..., Any], *arguments: Any) -> Any:
-    """Call `function` with its arguments and results in memory, fused with nothing around it.
-
-    On a CPU, JAX 0.10 ignores `optimization_barrier` when it fuses. It then repeats cheap
-    arithmetic in every consumer, or vectorises nothing. It cannot fuse across a branch.
-    """
-    if not on_cpu():
-        return function(*arguments)
-    shapes = jax.eval_shape(function, *arguments)
-    return lax.cond(
-        lax.optimization_barrier(True),
-        function,
-        lambda *_: jax.tree.map(jnp.zeros_like, shapes),
-        *arguments,
-    )

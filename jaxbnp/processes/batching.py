@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxbnp.numerics.tiles import on_cpu
+from jaxbnp.numerics.backend import on_cpu
 from jaxbnp.parameters import as_shape
 from jaxbnp.priors import PitmanYor
 

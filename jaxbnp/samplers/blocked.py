@@ -16,8 +16,9 @@ from jax import Array, lax
 from jaxbnp.families.base import Clusters, ConjugateFamily, Parameters
 from jaxbnp.mixture import Mixture
 from jaxbnp.numerics import categorical
+from jaxbnp.numerics.backend import on_cpu, unfused
 from jaxbnp.numerics.random import fine_uniform
-from jaxbnp.numerics.tiles import on_cpu, to_tiles, unfused
+from jaxbnp.numerics.tiles import to_tiles
 from jaxbnp.parameters import as_count
 from jaxbnp.priors import Prior
 from jaxbnp.samplers.chain import Info, State, compact, init, step_with

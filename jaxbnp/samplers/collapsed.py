@@ -15,8 +15,8 @@ from jax import Array, lax
 from jaxbnp.families.base import Clusters, ConjugateFamily
 from jaxbnp.mixture import Mixture
 from jaxbnp.numerics import categorical
+from jaxbnp.numerics.backend import on_cpu
 from jaxbnp.numerics.lanes import lanes_last, take_lanes
-from jaxbnp.numerics.tiles import on_cpu
 from jaxbnp.samplers import slots
 from jaxbnp.samplers.chain import Info, State, init, step_with
 
