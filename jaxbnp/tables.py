@@ -84,6 +84,9 @@ def _from_array(data: Any) -> np.ndarray:
     else:
         # NumPy turns a whole list into text if one item is, so look at the items themselves.
         columns = _with_columns(np.asarray(data, object)).T
-        table = np.column_stack([_from_objects(*pair[::-1]) for pair in enumerate(columns)])
-    table[np.ma.getmaskarray(data).reshape(table.shape) if np.ma.isMA(data) else False] = np.nan
+        table = np.column_stack(
+            [_from_objects(values, index) for index, values in enumerate(columns)]
+        )
+    if np.ma.isMA(data):
+        table[np.ma.getmaskarray(data).reshape(table.shape)] = np.nan
     return table

@@ -111,9 +111,8 @@ def nuts_with_gibbs(
 
     def sweep(key: Array, labels: Array, mixture: Mixture, table: Array) -> Array:
         def advance(labels: Array, key: Array) -> tuple[Array, None]:
-            return move(key, labels, chain.summarize(labels, mixture, table), mixture, table)[
-                0
-            ], None
+            clusters = chain.summarize(labels, mixture, table)
+            return move(key, labels, clusters, mixture, table)[0], None
 
         return canonical_labels(lax.scan(advance, labels, jax.random.split(key, num_sweeps))[0])
 
