@@ -1,19 +1,27 @@
 """From data to a posterior."""
 
 import numbers
+import os
+from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 from tqdm.auto import tqdm
 
-from jaxbnp import runner
 from jaxbnp.families import Family, Gaussian
+from jaxbnp.fingerprints import fingerprint
 from jaxbnp.mixture import Mixture
-from jaxbnp.parameters import as_count, is_traced
-from jaxbnp.plan import Plan, choose_sampler, default_num_chains
+from jaxbnp.parameters import as_count, as_real, is_traced, require
 from jaxbnp.posterior import Posterior
 from jaxbnp.priors import DirichletProcess, Prior
+from jaxbnp.runner import hosts
+from jaxbnp.runner.checkpoint import Checkpoint
+from jaxbnp.runner.plan import make_plan
+from jaxbnp.runner.record import Record
+from jaxbnp.runner.run import run
+from jaxbnp.runner.start import read_start
+from jaxbnp.tables import as_table
 
 _SECONDS_BEFORE_PROGRESS_BAR = 10
 
@@ -31,8 +39,12 @@ def fit(
     progress: bool | None = None,
     initial_slots: int = 24,
     max_clusters: int = 4096,
+    start: Any = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+    checkpoint_seconds: float = 60,
+    shard_rows: bool | None = None,
 ) -> Posterior:
-    """Sample the posterior of a mixture's partition by Gibbs sampling.
+    """Sample the posterior of a mixture's partition by Gibbs sweeps and split-merge moves.
 
     Args:
         data: [n] or [n, d] numbers, as a list, an array or a data frame.
@@ -42,15 +54,24 @@ def fit(
         num_chains: by default, as many as suit the data and the device.
         num_warmup: sweeps of each chain to discard.
         num_samples: sweeps of each chain to keep.
-        seed: an integer or a JAX key. On a CPU the same seed gives the same draws.
+        seed: an integer or a JAX key. On one CPU the same seed gives the same draws.
         progress: whether to show a bar. By default one appears after 10 seconds.
         initial_slots: room for clusters at the start. It doubles whenever a chain needs more.
         max_clusters: the most slots to grow to.
+        start: a number of clusters, or labels [n] or [chains, n]. By default each chain starts
+            from its own far-apart rows.
+        checkpoint: a file to save the run in. If it exists the run goes on from it, to as many
+            samples as are now asked for.
+        checkpoint_seconds: about how often to save.
+        shard_rows: whether to share out the rows, and not the chains, among all devices. By
+            default, only if one device cannot hold them.
 
     Raises:
         TypeError, ValueError: for bad input, before anything compiles.
         MemoryError: if the run cannot fit.
         TooManyClustersError: if a chain needs more than `max_clusters` clusters.
+        ArchiveError: if the checkpoint is damaged or from another run.
+        Interrupted: on Ctrl-C, once finished work is saved.
     """
     prior = DirichletProcess() if prior is None else prior
     family = Gaussian() if family is None else family
@@ -58,41 +79,59 @@ def fit(
     model = Mixture(prior, family, min(as_count("initial_slots", initial_slots), max_clusters))
     if is_traced(data, model, seed):
         raise TypeError("fit cannot run under jit or vmap; use jaxbnp.samplers there")
+    require("checkpoint_seconds", as_real("checkpoint_seconds", checkpoint_seconds), lambda s: s >= 0, "at least 0")
+    data, key = as_table(data), _key_data(seed)
     model, table, log_jacobian = model.standardize(data)
     use_float64 = model.needs_float64(table) or jax.enable_x64.value
-    dtype = np.dtype(np.float64 if use_float64 else np.float32)
-    num_rows, num_columns = table.shape
-    if num_chains is None:
-        num_chains = default_num_chains(num_rows, num_columns)
-    num_chains = as_count("num_chains", num_chains)
-    plan = Plan(
-        sampler=choose_sampler(sampler, num_rows, num_columns, num_chains),
-        num_rows=num_rows,
-        num_columns=num_columns,
-        num_chains=num_chains,
+    dtype = np.float64 if use_float64 else np.float32
+    model, table = jax.tree.map(lambda leaf: np.asarray(leaf, dtype), (model, table))
+    first = read_start(start, len(table), max_clusters)
+    plan = make_plan(
+        model,
+        table,
+        sampler=sampler,
+        num_chains=first.num_chains if num_chains is None else num_chains,
         num_warmup=as_count("num_warmup", num_warmup, minimum=0),
         num_samples=as_count("num_samples", num_samples),
-        initial_slots=model.max_clusters,
         max_clusters=max_clusters,
-        item_size=dtype.itemsize,
+        shard_rows=shard_rows,
     )
-    plan.check_memory()
-    key_data = _key_data(seed)
-
     with jax.enable_x64(use_float64):
-        model, table = jax.device_put(
-            jax.tree.map(lambda leaf: np.asarray(leaf, dtype), (model, table))
-        )
+        record = Record.empty(model, table, plan)
+    first.fill(record, plan)
+
+    def identify() -> dict[str, Any]:
+        return {
+            "data": fingerprint(data),
+            "prior": fingerprint(prior),
+            "family": fingerprint(family),
+            "start": fingerprint(first),
+            "seed": key.tolist(),
+            "sampler": plan.sampler,
+            "num_chains": plan.num_chains,
+            "num_warmup": plan.num_warmup,
+            "initial_slots": plan.initial_slots,
+            "precision": table.dtype.name,
+        }
+
+    saved = Checkpoint(None if checkpoint is None else Path(checkpoint), checkpoint_seconds, identify)
+    plan = saved.resume(plan, record)
+    if jax.process_count() > 1:
+        sizes = {"num_samples": plan.num_samples, "number of cores": plan.block_size}
+        progress_so_far = [checkpoint is None, fingerprint(record.arrays["sweep"])]
+        hosts.require_agreement(saved.identity | sizes | {"checkpoint": progress_so_far})
     with tqdm(
-        total=num_chains * plan.num_sweeps,
+        total=plan.num_chains * plan.num_sweeps,
+        initial=int(record.arrays["sweep"].clip(0).sum()),
         unit="sweep",
         unit_scale=True,
         disable=not (progress or progress is None),
         delay=0 if progress else _SECONDS_BEFORE_PROGRESS_BAR,
     ) as bar:
-        draws = runner.run(key_data, model, table, plan, bar)
-    np.add(draws.log_joint, log_jacobian, out=draws.log_joint)
-    return Posterior(*draws, prior, family, plan.sampler.name)
+        run(key, model, table, first.code, plan, record, saved, bar)
+    traces = record.group("trace")
+    traces["log_joint"] += log_jacobian
+    return Posterior(**traces, final_labels=record.arrays["labels"], prior=prior, family=family, sampler=plan.sampler)
 
 
 def _key_data(seed: Any) -> np.ndarray:

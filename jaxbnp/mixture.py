@@ -44,6 +44,11 @@ class Mixture(Pytree):
         family, table, log_jacobian = family.standardize(table)
         return Mixture(self.prior.standardize(), family, self.max_clusters), table, log_jacobian
 
+    is_conjugate = True
+    learns_family = False
+
+    def given(self, latent, rows): return self, rows
+
     def needs_float64(self, data: Any) -> bool:
         """Whether float32 would distort this standardized model or its data, as far as known."""
         return (not is_traced(self.family, data) and self.family.needs_float64(data)) or (

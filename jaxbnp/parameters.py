@@ -1,6 +1,7 @@
 """Checks of parameters. They run on the host, compile nothing, and pass over traced values."""
 
 import numbers
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -11,6 +12,12 @@ import numpy as np
 
 def is_traced(*values: Any) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(values))
+
+
+def is_distribution(value: Any) -> bool:
+    # NumPyro is slow to import, and nothing is one of its distributions until it has been.
+    module = sys.modules.get("numpyro.distributions")
+    return module is not None and isinstance(value, module.Distribution)
 
 
 def as_real(name: str, value: Any) -> Any:

@@ -1,7 +1,8 @@
 """The base class of priors, families and models."""
 
+import copy
 import dataclasses
-from typing import Any, ClassVar, dataclass_transform
+from typing import Any, ClassVar, Self, dataclass_transform
 
 import jax
 
@@ -15,6 +16,12 @@ class Pytree:
     """
 
     static_fields: ClassVar[tuple[str, ...]] = ()
+
+    def replace(self, **fields: Any) -> Self:
+        """A copy with some fields changed, unchecked."""
+        changed = copy.copy(self)
+        vars(changed).update(fields)
+        return changed
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()

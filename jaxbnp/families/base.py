@@ -3,9 +3,12 @@
 import abc
 from typing import Any, NamedTuple
 
+import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
+from jaxbnp.numerics import linalg
+from jaxbnp.numerics.rows import Members
 from jaxbnp.pytree import Pytree
 
 # A pytree of arrays that end in the same batch axes (slots, chains), with a field `size`.
@@ -46,13 +49,17 @@ class ConjugateFamily(Family):
         """Whether float32 would distort the parameters or `data`. ValueError if float64 would."""
         return False
 
+    def distance(self, x: Array, y: Array) -> Array:
+        """Roughly how unlike two rows are. It guides starts and proposals, and biases nothing."""
+        return linalg.total(jnp.square(x - y))
+
     @abc.abstractmethod
     def empty(self, x: Array) -> Clusters:
         """Clusters with no rows, which stand for the base measure, in the batch shape of `x`."""
 
     @abc.abstractmethod
-    def summarize(self, data: Array, labels: Array, num_slots: int) -> Clusters:
-        """The clusters [slots] that `labels` [n] make of `data` [n, d]."""
+    def summarize(self, members: Members) -> Clusters:
+        """The clusters [slots] that `members` make."""
 
     @abc.abstractmethod
     def add(self, clusters: Clusters, x: Array) -> Clusters: ...

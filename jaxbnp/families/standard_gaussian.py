@@ -12,6 +12,7 @@ from jax.typing import ArrayLike
 from jaxbnp.families.base import ConjugateFamily
 from jaxbnp.numerics import linalg
 from jaxbnp.numerics.random import log_gamma
+from jaxbnp.numerics.rows import Members
 from jaxbnp.numerics.scatter import cluster_scatter
 from jaxbnp.numerics.special import log_rising, quick_log1p
 from jaxbnp.numerics.whitening import DenseWhitening, Whitening, whitening
@@ -90,8 +91,8 @@ class StandardGaussian(ConjugateFamily):
         identity = zeros + linalg.with_batch_axes(jnp.eye(len(x)), x.ndim - 1)
         return self._clusters(zeros[0], whitening(zeros, identity))
 
-    def summarize(self, data: Array, labels: Array, num_slots: int) -> GaussianClusters:
-        size, mean, whitener = cluster_scatter(data, labels, num_slots)
+    def summarize(self, members: Members) -> GaussianClusters:
+        size, mean, whitener = cluster_scatter(members, jnp.ones(members.tiles.values.shape[-1]))
         kappa = self.kappa + size
         # The base mean enters as an update, which stays accurate however far away it is.
         posterior, _ = whitening(jnp.zeros_like(mean), whitener).update(

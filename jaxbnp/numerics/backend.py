@@ -27,3 +27,17 @@ def unfused(function: Callable[..., Any], *arguments: Any) -> Any:
         lambda *_: jax.tree.map(jnp.zeros_like, shapes),
         *arguments,
     )
+
+
+def in_float64(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Trace `function` with float64 on and its float arguments widened, whatever JAX is set to."""
+
+    def widen(leaf: Any) -> Any:
+        is_float = jnp.issubdtype(jnp.result_type(leaf), jnp.floating)
+        return jnp.asarray(leaf, jnp.float64) if is_float else leaf
+
+    def widened(*arguments: Any) -> Any:
+        with jax.enable_x64():
+            return function(*jax.tree.map(widen, arguments))
+
+    return widened

@@ -4,10 +4,12 @@ With JAX's default keys, element i of a draw does not depend on how many element
 Growing the cluster slots relies on that.
 """
 
+import itertools
 import math
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
@@ -54,6 +56,20 @@ def uniform_index(key: Array, counts: Array) -> Array:
     fraction = high * counts
     carries = fraction + _high_product(low, counts) < fraction
     return (_high_product(high, counts) + carries).astype(jnp.int32)
+
+
+def spread_indices(key: Array, size: int, count: int) -> Array:
+    """`count` distinct indices below `size`, of which any first few are spread over the range.
+
+    They step by about the golden section from a random one. A shuffle would cost a sort.
+    """
+    stride = next(s for s in itertools.count(round(0.618034 * size)) if math.gcd(s, size) == 1)
+    width = math.isqrt(count) + 1
+    # In two parts, since the products would overflow 32 bits.
+    coarse, fine = (np.arange(width) * (stride * step % size) % size for step in (width, 1))
+    first = (jax.random.bits(key, (), jnp.uint32) % size).astype(jnp.int32)
+    indices = ((first + coarse.astype(np.int32)) % size)[:, None] + fine.astype(np.int32)
+    return jnp.where(indices < size, indices, indices - size).ravel()[:count]
 
 
 def pick_indices(key: Array, log_weights: Array, count: int) -> Array:

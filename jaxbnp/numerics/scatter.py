@@ -1,6 +1,5 @@
 """Each cluster's mean and scatter, accurate however narrow the cluster is in some direction."""
 
-import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -9,7 +8,7 @@ from jax import Array, lax
 
 from jaxbnp.numerics import linalg
 from jaxbnp.numerics.lanes import in_any_lane
-from jaxbnp.numerics.tiles import to_tiles
+from jaxbnp.numerics.rows import Members
 
 # A pivot this many times smaller than the sums that it came from has lost too many bits.
 _MAX_CANCELLATION = 2.0**8
@@ -22,7 +21,7 @@ class _Estimate(NamedTuple):
     sizes: Array  # [slots]
     means: Array  # [d, slots]
     frame: Array  # [d, d, slots], the coordinates that the fields below are in
-    scatter: Array  # [d, d, slots], I + S
+    scatter: Array  # [d, d, slots], diag(base) + S
     magnitudes: Array  # [d, slots], the diagonal of the sums that `scatter` was cancelled from
     whitener: Array  # [d, d, slots], of `scatter`
 
@@ -45,31 +44,24 @@ class _Estimate(NamedTuple):
         return self.sizes, self.means, linalg.multiply(whitener, self.frame)
 
 
-def _take_pass(last: _Estimate, tiles: tuple[Array, Array]) -> _Estimate:
+def _take_pass(last: _Estimate, members: Members, base: Array) -> _Estimate:
     """Sum over the rows, measuring each from its cluster's last mean and in its next frame."""
     is_first = last.num_passes == 0
     frame = lax.cond(is_first, lambda: last.frame, last.next_frame)
 
-    def add_tile(totals: list[Array], tile: tuple[Array, Array]) -> tuple[list[Array], None]:
-        rows, labels = tile
-        offsets = rows - jnp.take(last.means.T, labels, axis=0, mode="clip")
+    def terms(rows: Array, slots: Array) -> tuple[Array, Array, Array]:
+        offsets = rows - jnp.take(last.means.T, slots, axis=0, mode="clip")
 
         def to_frame() -> Array:
-            frames = jnp.take(jnp.moveaxis(frame, -1, 0), labels, axis=0, mode="clip")
+            frames = jnp.take(jnp.moveaxis(frame, -1, 0), slots, axis=0, mode="clip")
             return (frames * offsets[:, None]).sum(-1)
 
         framed = lax.cond(is_first, lambda: offsets, to_frame)
-        terms = jnp.ones(len(rows)), offsets, framed[:, :, None] * framed[:, None]
-        # Summing each tile apart keeps float32 accurate over millions of rows.
-        sums = (jax.ops.segment_sum(term, labels, len(last.sizes)) for term in terms)
-        return [
-            total + jnp.moveaxis(part, 0, -1) for total, part in zip(totals, sums, strict=True)
-        ], None
+        return jnp.ones(len(rows)), offsets, framed[:, :, None] * framed[:, None]
 
-    zeros = [jnp.zeros_like(array) for array in (last.sizes, last.means, frame)]
-    (sizes, sums, products), _ = lax.scan(add_tile, zeros, tiles)
+    sizes, sums, products = members.sum(terms)
     divisors = jnp.maximum(sizes, 1)
-    raw = linalg.multiply(frame, frame.swapaxes(0, 1)) + products
+    raw = linalg.multiply(frame * base[:, None], frame.swapaxes(0, 1)) + products
     framed_sums = linalg.apply(frame, sums)
     scatter = raw - framed_sums[:, None] * (framed_sums / divisors)
     means, whitener = last.means + sums / divisors, linalg.inverse_cholesky(scatter)
@@ -78,38 +70,28 @@ def _take_pass(last: _Estimate, tiles: tuple[Array, Array]) -> _Estimate:
     )
 
 
-def _converge(data: Array, labels: Array, num_slots: int) -> _Estimate:
-    members = jnp.zeros(num_slots, int).at[labels].max(jnp.arange(len(labels)), mode="drop")
-    anchors = data[members].T
+def _converge(members: Members, base: Array) -> _Estimate:
+    anchors = members.examples()
     ones = jnp.ones_like(anchors)
     identity = ones * linalg.with_batch_axes(jnp.eye(len(anchors)), 1)
     start = _Estimate(jnp.zeros((), int), ones[0], anchors, identity, identity, ones, identity)
-    tiles = to_tiles(data, 0), to_tiles(labels, num_slots)
-    return lax.while_loop(_Estimate.needs_pass, lambda last: _take_pass(last, tiles), start)
+    return lax.while_loop(_Estimate.needs_pass, lambda last: _take_pass(last, members, base), start)
 
 
-@functools.partial(jax.custom_jvp, nondiff_argnums=(2,))
-def cluster_scatter(data: Array, labels: Array, num_slots: int) -> tuple[Array, Array, Array]:
-    """Sizes, means [d, slots] and the inverse Cholesky factors [d, d, slots] of I + S.
+@jax.custom_jvp
+def cluster_scatter(members: Members, base: Array) -> tuple[Array, Array, Array]:
+    """Sizes, means [d, slots] and the inverse Cholesky factors [d, d, slots] of diag(base) + S.
 
     S is a cluster's sum of squares about its mean. The sums are taken about one of the cluster's
     own rows. Where they cancel even so, as for collinear columns, they are taken again in
     coordinates that the last result whitens.
     """
-    return _converge(data, labels, num_slots).result()
+    return _converge(members, base).result()
 
 
 @cluster_scatter.defjvp
-def _cluster_scatter_jvp(num_slots: int, primals: tuple[Array, Array], tangents: Any) -> Any:
+def _cluster_scatter_jvp(primals: tuple[Members, Array], tangents: Any) -> Any:
     # A loop of unknown length has no reverse derivative. The result does not depend on where a
     # pass starts from, so one more pass from a fixed start has the whole derivative.
-    data, labels = primals
-    best, label_tiles = (
-        _converge(lax.stop_gradient(data), labels, num_slots),
-        to_tiles(labels, num_slots),
-    )
-    return jax.jvp(
-        lambda data: _take_pass(best, (to_tiles(data, 0), label_tiles)).result(),
-        (data,),
-        (tangents[0],),
-    )
+    best = _converge(*lax.stop_gradient(primals))
+    return jax.jvp(lambda *inputs: _take_pass(best, *inputs).result(), primals, tangents)

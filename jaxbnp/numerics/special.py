@@ -1,6 +1,7 @@
 """Special functions in forms that do not cancel."""
 
 import math
+from typing import Any
 
 import jax.numpy as jnp
 from jax import Array, lax
@@ -41,16 +42,18 @@ def log_rising(x: ArrayLike, steps: ArrayLike) -> Array:
 
 
 def quick_log1p(x: Array) -> Array:
-    """log(1 + x) for finite x > -1. In float32 it takes a third of the operations of XLA's."""
-    if x.dtype != jnp.float32:
-        return jnp.log1p(x)
+    """log(1 + x) for finite x > -1, in a third of XLA's time on a CPU, and less in float64."""
+    info = jnp.finfo(x.dtype)
+    integer, num_terms = (jnp.int32, 5) if info.bits == 32 else (jnp.int64, 10)
     # With 2^e the power of two nearest 1 + x, the result is e log 2 + 2 atanh(s), and |s| < 0.18.
-    biased = lax.bitcast_convert_type((1 + x) * math.sqrt(2), jnp.int32) >> 23
-    power = lax.bitcast_convert_type(biased << 23, jnp.float32)
+    biased = lax.bitcast_convert_type((1 + x) * math.sqrt(2), integer) >> info.nmant
+    power = lax.bitcast_convert_type(biased << info.nmant, x.dtype)
     s = (x + (1 - power)) / (x + (1 + power))
-    z = s * s
-    series = 2 + z * (2 / 3 + z * (2 / 5 + z * (2 / 7 + z * (2 / 9))))
-    return (biased - 127).astype(x.dtype) * math.log(2) + s * series
+    series: Any = 2 / (2 * num_terms - 1)
+    for term in reversed(range(num_terms - 1)):
+        series = 2 / (2 * term + 1) + s * s * series
+    exponent = biased.astype(jnp.int32) - (info.maxexp - 1)
+    return exponent.astype(x.dtype) * math.log(2) + s * series
 
 
 def log_beta(small: Array, other: Array) -> Array:

@@ -3,10 +3,12 @@
 import abc
 from typing import Any, NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
+from jaxbnp.numerics.special import log_rising
 from jaxbnp.pytree import Pytree
 
 
@@ -34,8 +36,12 @@ class Prior(Pytree, abc.ABC):
         """Elementwise, the unnormalised probability that a row joins a cluster of this size."""
 
     @abc.abstractmethod
-    def new_weight(self, num_clusters: Array, num_rows: int) -> Array:
-        """On the same scale, that the last of `num_rows` rows opens a cluster of its own."""
+    def new_weight(self, num_clusters: Array) -> Array:
+        """On the same scale, that it opens a cluster beside so many others."""
+
+    def log_cluster_weight(self, sizes: Array) -> Array:
+        """The log product of the weights with which a cluster's rows after the first joined it."""
+        return log_rising(self.occupied_weight(jnp.ones(())), jnp.maximum(sizes - 1, 0))
 
     @abc.abstractmethod
     def log_eppf(self, sizes: ArrayLike) -> Array:

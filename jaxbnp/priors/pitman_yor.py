@@ -53,7 +53,7 @@ class TwoParameterPrior(Prior):
     def occupied_weight(self, sizes: Array) -> Array:
         return jnp.where(sizes > 0, sizes - self.discount, 0)
 
-    def new_weight(self, num_clusters: Array, num_rows: int) -> Array:
+    def new_weight(self, num_clusters: Array) -> Array:
         # The first row opens a cluster whatever the sign of the concentration.
         return jnp.where(num_clusters > 0, self.concentration + num_clusters * self.discount, 1)
 

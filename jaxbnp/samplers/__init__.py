@@ -1,6 +1,6 @@
 """Pure `init` and `step` functions for one chain, valid under `jit`, `vmap` and `scan`."""
 
-from jaxbnp.samplers import blocked, collapsed
+from jaxbnp.samplers import blocked, collapsed, split_merge
 from jaxbnp.samplers.chain import Info, State
 
-__all__ = ["Info", "State", "blocked", "collapsed"]
+__all__ = ["Info", "State", "blocked", "collapsed", "split_merge"]

@@ -18,10 +18,11 @@ from jaxbnp.mixture import Mixture
 from jaxbnp.numerics import categorical
 from jaxbnp.numerics.backend import on_cpu, unfused
 from jaxbnp.numerics.random import fine_uniform
+from jaxbnp.numerics.rows import PADDING, Rows
 from jaxbnp.numerics.tiles import to_tiles
 from jaxbnp.parameters import as_count
 from jaxbnp.priors import Prior
-from jaxbnp.samplers.chain import Info, State, compact, init, step_with
+from jaxbnp.samplers.chain import Info, Moved, State, compact, init, step_with
 
 __all__ = ["Sweep", "init", "step"]
 
@@ -87,8 +88,8 @@ class Sweep:
     refresh_period: ClassVar[int] = 1
 
     def __call__(
-        self, key: Array, labels: Array, clusters: Clusters, model: Mixture, data: Array
-    ) -> tuple[Array, None, Array]:
+        self, key: Array, labels: Array, clusters: Clusters, model: Mixture, rows: Rows
+    ) -> Moved:
         weights_key, race_key, parameters_key, allocation_key = jax.random.split(key, 4)
         family, window = model.family, self.window
         atoms, log_weights = _choose_atoms(
@@ -96,17 +97,18 @@ class Sweep:
         )
         chosen = jax.tree.map(
             lambda empty, occupied: jnp.where(atoms < window, empty, occupied[..., atoms - window]),
-            family.empty(data[0, :, None]),
+            family.empty(rows.values[0, :, None]),
             clusters,
         )
         parameters = family.sample_parameters(parameters_key, chosen)
-        redrawn = atoms[_allocate(allocation_key, family, parameters, log_weights, data)]
+        redrawn = atoms[_allocate(rows.own_key(allocation_key), family, parameters, log_weights, rows.values)]
 
         num_atoms, current = window + model.max_clusters, window + labels
         is_in_window = jnp.zeros(num_atoms, bool).at[atoms].set(True)
-        new_labels, count = compact(jnp.where(is_in_window[current], redrawn, current), num_atoms)
+        redrawn = jnp.where(is_in_window[current], redrawn, current)
+        new_labels, count = compact(jnp.where(labels == PADDING, PADDING, redrawn), num_atoms, rows)
         overflowed = count > model.max_clusters
-        return jnp.where(overflowed, labels, new_labels), None, overflowed
+        return Moved(jnp.where(overflowed, labels, new_labels), None, overflowed)
 
 
 def step(

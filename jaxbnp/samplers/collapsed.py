@@ -17,8 +17,9 @@ from jaxbnp.mixture import Mixture
 from jaxbnp.numerics import categorical
 from jaxbnp.numerics.backend import on_cpu
 from jaxbnp.numerics.lanes import lanes_last, take_lanes
+from jaxbnp.numerics.rows import Rows
 from jaxbnp.samplers import slots
-from jaxbnp.samplers.chain import Info, State, init, step_with
+from jaxbnp.samplers.chain import Info, Moved, State, init, step_with
 
 __all__ = ["Sweep", "init", "step"]
 
@@ -136,7 +137,7 @@ def _reseat_rows(
         holder_size = slots.take(sizes[None], holder, jnp.arange(num_lanes))[0]
         is_alone = (holder_size == 1) & (holder != _NONE)
         num_others = seating.num_clusters - is_alone
-        log_new = jnp.log(prior.new_weight(num_others, len(data))) + family.log_predictive(empty, x)
+        log_new = jnp.log(prior.new_weight(num_others)) + family.log_predictive(empty, x)
         draw = _draw_slot(seating, model, layout, x, words[row], log_new)
 
         is_new = draw.choice == _NONE
@@ -184,10 +185,10 @@ class Sweep:
     refresh_period: ClassVar[int] = 8
 
     def __call__(
-        self, key: Array, labels: Array, clusters: Clusters, model: Mixture, data: Array
-    ) -> tuple[Array, Clusters, Array]:
+        self, key: Array, labels: Array, clusters: Clusters, model: Mixture, rows: Rows
+    ) -> Moved:
         words = jax.random.bits(key, labels.shape, jnp.uint32)
-        return _reseat_rows(words, labels, clusters, model, data)
+        return Moved(*_reseat_rows(words, labels, clusters, model, rows.values))
 
 
 def step(key: Array, state: State, model: Mixture, data: Any) -> tuple[State, Info]:

@@ -1,0 +1,1 @@
+"""Running many chains: their schedule, the devices, what is kept, and checkpoints."""

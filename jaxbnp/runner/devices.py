@@ -1,0 +1,113 @@
+"""Where blocks of chains run: each on one device, or with its rows shared out among all."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import joblib
+import numpy as np
+import psutil
+from jax.experimental import multihost_utils
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from jaxbnp.numerics.backend import on_cpu
+from jaxbnp.numerics.rows import PADDING, Rows
+from jaxbnp.samplers.chain import State
+
+_AXIS = "rows"
+_SHARED = PartitionSpec()
+_ROWS = PartitionSpec(_AXIS)
+_STATE = State(PartitionSpec(None, _AXIS), _SHARED, _SHARED)  # type: ignore[arg-type]
+
+
+def _compiler_options(is_hot: bool) -> dict[str, Any]:
+    # XLA's own threads cost more than they give on kernels this small; blocks get threads instead.
+    options: dict[str, Any] = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
+    if on_cpu() and not is_hot:
+        # Up to three times quicker to compile, and no slower on gathers and scatters.
+        options["xla_backend_optimization_level"] = 1
+        if jax.__version_info__ < (0, 11):
+            options["xla_cpu_use_fusion_emitters"] = False
+    return options
+
+
+@dataclasses.dataclass(frozen=True)
+class Site:
+    """The devices that run one block together."""
+
+    devices: tuple[Any, ...]
+
+    @property
+    def _mesh(self) -> Mesh:
+        return Mesh(np.array(self.devices), (_AXIS,))
+
+    def put(self, tree: Any, spec: PartitionSpec = _SHARED) -> Any:
+        if len(self.devices) == 1:
+            return jax.device_put(tree, self.devices[0])
+        sharding = NamedSharding(self._mesh, spec)
+        return jax.tree.map(
+            lambda leaf: jax.make_array_from_callback(leaf.shape, sharding, leaf.__getitem__), tree
+        )
+
+    def put_rows(self, table: np.ndarray) -> Rows:
+        if spare := -len(table) % len(self.devices):
+            table = np.pad(table, [(0, spare), (0, 0)], "edge")
+        return Rows(self.put(table, _ROWS), _AXIS if len(self.devices) > 1 else None)
+
+    def put_state(self, state: State) -> State:
+        spare = -state.labels.shape[1] % len(self.devices)
+        labels = np.pad(state.labels, [(0, 0), (0, spare)], constant_values=PADDING)
+        return State(self.put(labels, _STATE.labels), *self.put(state[1:]))  # type: ignore[arg-type]
+
+    def get_state(self, state: State) -> State:
+        """On the host. The labels may end in padding."""
+        if not state.labels.is_fully_addressable:
+            state = state._replace(labels=multihost_utils.process_allgather(state.labels, True))
+        return jax.device_get(state)
+
+    def jit(self, program: Callable[..., Any], *static: Any, is_hot: bool) -> Any:
+        """For a program (*static, state, model, rows, others) -> (state, others)."""
+        return _jit(program, static, self._mesh if len(self.devices) > 1 else None, is_hot)
+
+
+@functools.cache
+def _jit(program: Callable[..., Any], static: tuple[Any, ...], mesh: Mesh | None, is_hot: bool) -> Any:
+    bound: Any = functools.partial(program, *static)
+    if mesh is not None:
+        inputs, outputs = (_STATE, _SHARED, _ROWS, _SHARED), (_STATE, _SHARED)
+        bound = jax.shard_map(bound, mesh=mesh, in_specs=inputs, out_specs=outputs, check_vma=False)
+    return jax.jit(bound, compiler_options=_compiler_options(is_hot))
+
+
+@dataclasses.dataclass(frozen=True)
+class Hardware:
+    sites: tuple[Site, ...]  # of this process
+    num_threads: int  # of this process
+    num_hosts: int  # among which the blocks are shared out
+
+    @classmethod
+    def find(cls, shard_rows: bool) -> "Hardware":
+        if shard_rows and jax.device_count() > 1:
+            # Devices must meet in their collectives in one order, so blocks take turns.
+            return cls((Site(tuple(jax.devices())),), 1, 1)
+        is_chosen = jax.config.jax_default_device is not None
+        devices = [jax.device_put(0).device] if is_chosen else jax.local_devices()
+        num_threads = max(joblib.cpu_count() if on_cpu() else 1, len(devices))
+        return cls(tuple(Site((device,)) for device in devices), num_threads, jax.process_count())
+
+    @property
+    def num_workers(self) -> int:
+        return self.num_threads * self.num_hosts
+
+    @property
+    def num_shards(self) -> int:
+        return len(self.sites[0].devices)
+
+    def free_bytes(self) -> int:
+        """Of one device."""
+        if on_cpu():
+            return psutil.virtual_memory().available
+        stats = jax.local_devices()[0].memory_stats()
+        return stats["bytes_limit"] - stats["bytes_in_use"]

@@ -1,0 +1,107 @@
+"""The compiled programs that start and move a block of chains."""
+
+import functools
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxbnp.mixture import Mixture
+from jaxbnp.numerics.rows import Rows
+from jaxbnp.runner.plan import MAX_STRETCH
+from jaxbnp.samplers import chain
+from jaxbnp.samplers.chain import State
+from jaxbnp.samplers.split_merge import Pass
+
+
+class Order(NamedTuple):
+    """What a program is to do."""
+
+    streams: Any  # [chains, 2], words that set each chain's keys apart
+    first: Any  # sweep; for `start`, the number of clusters, 0 to choose or -1 to keep the labels
+    stop: Any
+    thrift: Any  # of a split-merge pass
+
+
+def _keys(streams: Array, counter: Array | int) -> Array:
+    """Each chain's key. Threefry is a cipher, so keys need only be distinct."""
+    counters = streams + jnp.array([0, counter]).astype(jnp.uint32)
+    return jax.random.wrap_key_data(counters, impl="threefry2x32")
+
+
+def start(state: State, model: Mixture, rows: Rows, order: Order) -> tuple[State, None]:
+    def start_chain(key: Array, labels: Array) -> State:
+        return chain.start(key, labels, model, rows, order.first)
+
+    return jax.vmap(start_chain)(_keys(order.streams, -1), state.labels), None
+
+
+def split_merge(
+    move: Pass, state: State, model: Mixture, rows: Rows, order: Order
+) -> tuple[State, None]:
+    def move_chain(key: Array, state: State) -> State:
+        moved = move(key, state.labels, None, *model.given(state.latent, rows), order.thrift)
+        return State(moved.labels, state.overflowed | moved.overflowed, state.latent)
+
+    return jax.vmap(move_chain)(_keys(order.streams, -2 - order.stop), state), None
+
+
+class _Stretch(NamedTuple):
+    sweep: Array  # the next one
+    state: State
+    clusters: Any
+    traces: dict[str, Array]
+
+
+def sweep(
+    move: chain.GibbsSweep, state: State, model: Mixture, rows: Rows, order: Order
+) -> tuple[State, dict[str, Array]]:
+    """Run the sweeps of `order`, or until a chain runs out of slots.
+
+    The traces [MAX_STRETCH, chains, ...] describe the state before each sweep, whose clusters the
+    sweep needs anyway.
+    """
+    axis = move.chain_axis
+    keeps_clusters = move.refresh_period > 1 and not model.learns_family
+
+    @functools.partial(jax.vmap, in_axes=axis, out_axes=axis)
+    def refresh(state: State) -> tuple[State, Any]:
+        if move.refresh_period > 1:
+            state = state._replace(labels=chain.compact(state.labels, model.max_clusters, rows)[0])
+        return state, chain.summarize(state.labels, *model.given(state.latent, rows))
+
+    @functools.partial(jax.vmap, in_axes=axis, out_axes=(axis, axis, 0))
+    def sweep_chain(key: Array, state: State, clusters: Any) -> tuple[State, Any, Any]:
+        values = chain.describe(state, clusters, model, rows)
+        state, clusters = chain.transition(move, key, state, clusters, model, rows)
+        return state, clusters if keeps_clusters else None, values
+
+    def run_sweep(stretch: _Stretch) -> _Stretch:
+        done = stretch.sweep - order.first
+        if keeps_clusters:
+            state, clusters = lax.cond(
+                done % move.refresh_period == 0,
+                lambda: refresh(stretch.state),
+                lambda: (stretch.state, stretch.clusters),
+            )
+        else:
+            state, clusters = refresh(stretch.state)
+        state, clusters, values = sweep_chain(_keys(order.streams, stretch.sweep), state, clusters)
+        traces = {name: trace.at[done].set(values[name]) for name, trace in stretch.traces.items()}
+        return _Stretch(stretch.sweep + 1, state, clusters, traces)
+
+    state = jax.tree.map(lambda leaf: jnp.moveaxis(leaf, 0, axis), state)
+    clusters = None
+    if keeps_clusters:
+        clusters = jax.tree.map(jnp.zeros_like, jax.eval_shape(refresh, state)[1])
+    traces = {
+        name: jnp.zeros((MAX_STRETCH, len(order.streams), *shape), dtype)
+        for name, (shape, dtype) in chain.trace_types(model).items()
+    }
+    end = lax.while_loop(
+        lambda stretch: (stretch.sweep < order.stop) & ~stretch.state.overflowed.any(),
+        run_sweep,
+        _Stretch(order.first, state, clusters, traces),
+    )
+    return jax.tree.map(lambda leaf: jnp.moveaxis(leaf, axis, 0), end.state), end.traces

@@ -1,0 +1,88 @@
+"""A whole run: the points at which all chains meet, checkpoints, and stopping early."""
+
+import tempfile
+import threading
+import time
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxbnp.mixture import Mixture
+from jaxbnp.runner import hosts
+from jaxbnp.runner.checkpoint import Checkpoint
+from jaxbnp.runner.plan import MAX_STRETCH, Plan
+from jaxbnp.runner.record import Record
+from jaxbnp.runner.workers import Workers
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C stopped `fit`. Its finished work is in the file `checkpoint`."""
+
+    def __init__(self, checkpoint: Path) -> None:
+        super().__init__(f"to go on, repeat the call to fit with checkpoint={str(checkpoint)!r}")
+        self.checkpoint = checkpoint
+
+
+def _host_shares(plan: Plan) -> list[slice]:
+    edges = np.linspace(0, len(plan.blocks), plan.hardware.num_hosts + 1).round().astype(int)
+    return list(map(slice, edges * plan.block_size, edges[1:] * plan.block_size))
+
+
+def _run_to_the_end(workers: Workers, plan: Plan, record: Record, checkpoint: Checkpoint) -> None:
+    shares = _host_shares(plan)
+    own = shares[jax.process_index() if len(shares) > 1 else 0]
+    blocks = [block for block in plan.blocks if own.start <= block.start < own.stop]
+    reached, leg = int(record.arrays["sweep"].min()), 1
+    while True:
+        # The window is set as chains leave one of these sweeps, unless some already have.
+        if reached in plan.window_sweeps() and record.arrays["sweep"].max() == reached:
+            record.window = plan.slots_for(int(record.arrays["labels"].max()) + 1)
+        stops = [plan.num_sweeps, *(sweep for sweep in plan.window_sweeps() if sweep > reached)]
+        if checkpoint.path:
+            stops.append(plan.stretch_end(max(reached + leg - 1, 0)))
+        target, began = min(stops), time.monotonic()
+        workers.advance(blocks, target)
+        if len(shares) > 1:
+            record.exchange(shares)
+        if checkpoint.path:
+            checkpoint.save(plan, record)
+            pace = (target - reached) / (time.monotonic() - began)
+            leg = hosts.gather(int(min(pace * checkpoint.seconds + 1, 16 * leg + MAX_STRETCH)))[0]
+        if (reached := target) == plan.num_sweeps:
+            return
+
+
+def run(
+    key: np.ndarray,
+    model: Mixture,
+    table: np.ndarray,
+    start: int,
+    plan: Plan,
+    record: Record,
+    checkpoint: Checkpoint,
+    progress: Any,
+) -> None:
+    """Take `record` to the end of `plan`, for a standardized model."""
+    progress_lock = threading.Lock()
+
+    def report(num_sweeps: int) -> None:
+        with progress_lock:
+            progress.update(num_sweeps * plan.hardware.num_hosts)
+
+    try:
+        _run_to_the_end(Workers(key, model, table, start, plan, record, report), plan, record, checkpoint)
+    except BaseException as error:
+        # Processes cannot count on meeting again; they keep their last checkpoint.
+        if jax.process_count() > 1 or record.arrays["sweep"].max() <= 0:
+            raise
+        is_interrupt = isinstance(error, KeyboardInterrupt)
+        if is_interrupt and not checkpoint.path:
+            checkpoint.path = Path(tempfile.mkdtemp(prefix="jaxbnp-")) / "checkpoint.npz"
+        if not checkpoint.path:
+            raise
+        checkpoint.save(plan, record)
+        if is_interrupt:
+            raise Interrupted(checkpoint.path) from None
+        raise

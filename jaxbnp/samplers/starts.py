@@ -1,0 +1,65 @@
+"""Starting partitions: near the posterior where clusters are plain to see, and all different."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxbnp.mixture import Mixture
+from jaxbnp.numerics.random import fine_uniform, spread_indices
+from jaxbnp.numerics.rows import Rows
+from jaxbnp.numerics.tiles import to_tiles
+
+# Enough to hold a few rows of a cluster with a thousandth of the weight.
+_MAX_SAMPLE = 8192
+
+
+def _choose_seeds(key: Array, model: Mixture, sample: Array, count: Array) -> tuple[Array, Array]:
+    """Up to `count` columns [d, slots] of `sample`, and the mean distance of each one's rows.
+
+    Rows become seeds in proportion to their squared distance from earlier seeds, as in k-means++.
+    """
+    waits = -jnp.log(fine_uniform(key, sample.shape[1:]))
+
+    def add_seed(nearest: tuple[Array, Array], label: Array) -> tuple[tuple[Array, Array], Array]:
+        labels, least = nearest
+        seed = sample[:, jnp.argmin(waits / least)]
+        distances = model.family.distance(sample, seed[:, None])
+        is_nearer = (distances < least) & (label < count)
+        return (jnp.where(is_nearer, label, labels), jnp.where(is_nearer, distances, least)), seed
+
+    slots = jnp.arange(model.max_clusters, dtype=jnp.int32)
+    nothing = jnp.zeros(len(waits), jnp.int32), jnp.full_like(waits, 1e30)
+    (labels, least), seeds = lax.scan(add_seed, nothing, slots)
+    totals = jax.ops.segment_sum(jnp.stack([least, jnp.ones_like(least)], 1), labels, len(slots))
+    return seeds.T, totals[:, 0] / jnp.maximum(totals[:, 1] - 1, 1)
+
+
+def _thin(model: Mixture, seeds: Array, reaches: Array, is_seed: Array) -> Array:
+    """Drop each seed that lies within its own reach of an earlier one that is kept."""
+    slots = jnp.arange(len(reaches))
+
+    def visit(slot: Array, is_kept: Array) -> Array:
+        is_near = model.family.distance(seeds, seeds[:, slot, None]) < reaches
+        return is_kept & ~(is_near & (slots > slot) & is_kept[slot])
+
+    return lax.fori_loop(0, len(slots), visit, is_seed)
+
+
+def start(key: Array, model: Mixture, rows: Rows, num_clusters: Array | int = 0) -> Array:
+    """Labels that give each row to the nearest of `num_clusters` far-apart rows.
+
+    If that is 0, three quarters of the slots get a seed, and seeds that seem to share a cluster
+    are thinned by a margin that differs from chain to chain.
+    """
+    sample_key, seed_key, margin_key = jax.random.split(key, 3)
+    indices = spread_indices(sample_key, rows.total_count, min(rows.total_count, _MAX_SAMPLE))
+    count = jnp.where(num_clusters > 0, num_clusters, max(3 * model.max_clusters // 4, 1))
+    seeds, radii = _choose_seeds(seed_key, model, rows.take(rows.values, indices).T, count)
+    margin = jnp.where(num_clusters > 0, 0, 1.5 * 3 ** fine_uniform(margin_key, ()))
+    is_kept = _thin(model, seeds, margin * radii, jnp.arange(len(radii)) < count)
+
+    def label_tile(tile: Array) -> Array:
+        distances = model.family.distance(tile.T[:, None], seeds[..., None])
+        return jnp.where(is_kept[:, None], distances, jnp.inf).argmin(0).astype(jnp.int32)
+
+    return lax.map(label_tile, to_tiles(rows.values, 0)).ravel()[: len(rows.values)]
