@@ -2,25 +2,53 @@
 
 from jaxbnp import priors, processes, samplers
 from jaxbnp.archive import ArchiveError
-from jaxbnp.families import Gaussian
+from jaxbnp.families import (
+    Bernoulli,
+    Binomial,
+    Categorical,
+    ColumnFamily,
+    DiagonalGaussian,
+    Gaussian,
+    GaussianLocation,
+    Multinomial,
+    Nonconjugate,
+    Poisson,
+    Product,
+    UniformLocation,
+)
 from jaxbnp.fit import fit
 from jaxbnp.mixture import Mixture
+from jaxbnp.numerics.random import log_gamma
 from jaxbnp.posterior import Posterior
-from jaxbnp.priors import DirichletProcess, PitmanYor
+from jaxbnp.priors import DirichletProcess, FiniteDirichlet, MixtureOfFiniteMixtures, PitmanYor
 from jaxbnp.runner.run import Interrupted
 from jaxbnp.runner.workers import TooManyClustersError
 
 __version__ = "0.1.0"
 __all__ = [
-    "DirichletProcess",
-    "Gaussian",
     "ArchiveError",
+    "Bernoulli",
+    "Binomial",
+    "Categorical",
+    "ColumnFamily",
+    "DiagonalGaussian",
+    "DirichletProcess",
+    "FiniteDirichlet",
+    "Gaussian",
+    "GaussianLocation",
     "Interrupted",
     "Mixture",
+    "MixtureOfFiniteMixtures",
+    "Multinomial",
+    "Nonconjugate",
     "PitmanYor",
+    "Poisson",
     "Posterior",
+    "Product",
     "TooManyClustersError",
+    "UniformLocation",
     "fit",
+    "log_gamma",
     "priors",
     "processes",
     "samplers",

@@ -9,7 +9,8 @@ import jax
 import numpy as np
 from tqdm.auto import tqdm
 
-from jaxbnp.families import Family, Gaussian
+from jaxbnp.families import Family
+from jaxbnp.families.automatic import choose_family
 from jaxbnp.fingerprints import fingerprint
 from jaxbnp.mixture import Mixture
 from jaxbnp.parameters import as_count, as_real, is_traced, require
@@ -21,6 +22,7 @@ from jaxbnp.runner.plan import make_plan
 from jaxbnp.runner.record import Record
 from jaxbnp.runner.run import run
 from jaxbnp.runner.start import read_start
+from jaxbnp.runner.workers import Job
 from jaxbnp.tables import as_table
 
 _SECONDS_BEFORE_PROGRESS_BAR = 10
@@ -73,22 +75,31 @@ def fit(
         ArchiveError: if the checkpoint is damaged or from another run.
         Interrupted: on Ctrl-C, once finished work is saved.
     """
-    prior = DirichletProcess() if prior is None else prior
-    family = Gaussian() if family is None else family
-    max_clusters = as_count("max_clusters", max_clusters)
-    model = Mixture(prior, family, min(as_count("initial_slots", initial_slots), max_clusters))
-    if is_traced(data, model, seed):
+    if is_traced(data, prior, family, seed):
         raise TypeError("fit cannot run under jit or vmap; use jaxbnp.samplers there")
-    require("checkpoint_seconds", as_real("checkpoint_seconds", checkpoint_seconds), lambda s: s >= 0, "at least 0")
-    data, key = as_table(data), _key_data(seed)
-    model, table, log_jacobian = model.standardize(data)
-    use_float64 = model.needs_float64(table) or jax.enable_x64.value
-    dtype = np.float64 if use_float64 else np.float32
-    model, table = jax.tree.map(lambda leaf: np.asarray(leaf, dtype), (model, table))
-    first = read_start(start, len(table), max_clusters)
+    table, key = as_table(data), _key_data(seed)
+    prior = DirichletProcess() if prior is None else prior
+    family = choose_family(table) if family is None else family
+    max_clusters = as_count("max_clusters", max_clusters)
+    require(
+        "checkpoint_seconds",
+        as_real("checkpoint_seconds", checkpoint_seconds),
+        lambda s: s >= 0,
+        "at least 0",
+    )
+    model = Mixture(prior, family, min(as_count("initial_slots", initial_slots), max_clusters))
+    model, rows, log_jacobian = model.standardize(table)
+    dtype = np.float64 if model.needs_float64(rows) or jax.enable_x64.value else np.float32
+    rows = rows.replace(values=rows.values.astype(dtype, copy=False))
+
+    def with_slots(num_slots: int) -> Mixture:
+        seating = prior.standardize(rows.total_count, num_slots)
+        return model.replace(prior=seating, max_clusters=num_slots).with_floats(dtype)
+
+    first = read_start(start, rows.total_count, max_clusters)
     plan = make_plan(
         model,
-        table,
+        rows,
         sampler=sampler,
         num_chains=first.num_chains if num_chains is None else num_chains,
         num_warmup=as_count("num_warmup", num_warmup, minimum=0),
@@ -96,13 +107,12 @@ def fit(
         max_clusters=max_clusters,
         shard_rows=shard_rows,
     )
-    with jax.enable_x64(use_float64):
-        record = Record.empty(model, table, plan)
+    record = Record.empty(model, rows, plan)
     first.fill(record, plan)
 
     def identify() -> dict[str, Any]:
         return {
-            "data": fingerprint(data),
+            "data": fingerprint([table.values, table.levels]),
             "prior": fingerprint(prior),
             "family": fingerprint(family),
             "start": fingerprint(first),
@@ -111,10 +121,12 @@ def fit(
             "num_chains": plan.num_chains,
             "num_warmup": plan.num_warmup,
             "initial_slots": plan.initial_slots,
-            "precision": table.dtype.name,
+            "precision": rows.values.dtype.name,
         }
 
-    saved = Checkpoint(None if checkpoint is None else Path(checkpoint), checkpoint_seconds, identify)
+    saved = Checkpoint(
+        None if checkpoint is None else Path(checkpoint), checkpoint_seconds, identify
+    )
     plan = saved.resume(plan, record)
     if jax.process_count() > 1:
         sizes = {"num_samples": plan.num_samples, "number of cores": plan.block_size}
@@ -128,10 +140,20 @@ def fit(
         disable=not (progress or progress is None),
         delay=0 if progress else _SECONDS_BEFORE_PROGRESS_BAR,
     ) as bar:
-        run(key, model, table, first.code, plan, record, saved, bar)
+        run(Job(key, with_slots, rows, first.code), plan, record, saved, bar)
     traces = record.group("trace")
     traces["log_joint"] += log_jacobian
-    return Posterior(**traces, final_labels=record.arrays["labels"], prior=prior, family=family, sampler=plan.sampler)
+    learned = {
+        name: each.natural(traces.pop(name).astype(float)) for name, each in model.learned.items()
+    }
+    return Posterior(
+        **traces,
+        learned=learned,
+        final_labels=record.arrays["labels"],
+        prior=prior,
+        family=family,
+        sampler=plan.sampler,
+    )
 
 
 def _key_data(seed: Any) -> np.ndarray:

@@ -5,6 +5,7 @@ import dataclasses
 from typing import Any, ClassVar, Self, dataclass_transform
 
 import jax
+import numpy as np
 
 
 @dataclass_transform(frozen_default=True, eq_default=False)
@@ -22,6 +23,16 @@ class Pytree:
         changed = copy.copy(self)
         vars(changed).update(fields)
         return changed
+
+    def with_floats(self, dtype: Any) -> Self:
+        """With every number, whether known or traced, as an array of that floating type."""
+
+        def convert(leaf: Any) -> Any:
+            return (
+                leaf.astype(dtype) if isinstance(leaf, jax.core.Tracer) else np.asarray(leaf, dtype)
+            )
+
+        return jax.tree.map(convert, self)
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()

@@ -1,5 +1,6 @@
-"""Turning data as users hold it into one checked array."""
+"""Turning data as users hold it into one table of numbers, with its names and text kept aside."""
 
+import dataclasses
 import decimal
 import numbers
 from collections.abc import Sequence
@@ -8,32 +9,113 @@ from typing import Any
 import jax.numpy as jnp
 import narwhals.stable.v2 as nw
 import numpy as np
+import scipy
 
 from jaxbnp.parameters import is_traced
 
+# The distinct values of a text, boolean or categorical column; None for a column of numbers.
+Levels = tuple[Any, ...] | None
+BOOLEAN = (False, True)
+_MAX_SPARSE_CELLS = 2**30
 
-def as_table(data: Any) -> Any:
-    """[n] or [n, d] finite numbers as a NumPy float64 array [n, d]; traced data stays traced."""
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Table:
+    """`values` [n, d] are NumPy float64, or traced. NaN is a missing value.
+
+    A column with levels holds positions among them.
+    """
+
+    values: Any
+    names: tuple[Any, ...]
+    levels: tuple[Levels, ...]
+
+    def select(self, columns: Sequence[int]) -> "Table":
+        names, levels = (tuple(each[i] for i in columns) for each in (self.names, self.levels))
+        return Table(self.values[:, np.array(columns)], names, levels)
+
+    def entry(self, row: int, column: int) -> Any:
+        value, levels = self.values[row, column], self.levels[column]
+        if levels is not None and not np.isnan(value):
+            return levels[int(value)]
+        return int(value) if value % 1 == 0 and abs(value) < 1e15 else float(value)
+
+    def numbers(self, family: str) -> Any:
+        """The values, if none is text or a category."""
+        for column, levels in enumerate(self.levels):
+            if levels not in (None, BOOLEAN):
+                position = next(
+                    (i for i, level in enumerate(levels) if not reads_as_number(level)), 0
+                )
+                row = int(np.argmax(self.values[:, column] == position))
+                raise TypeError(
+                    f"{family} needs numbers, but column {self.names[column]!r} holds text or "
+                    f"categories: row {row} is {levels[position]!r}. Convert it, or give it "
+                    "Categorical() within a Product."
+                )
+        return self.values
+
+    def require(self, is_valid: Any, wanted: str) -> None:
+        """Raise ValueError at the first entry that is neither missing nor valid."""
+        if is_traced(is_valid) or (is_fine := is_valid | np.isnan(self.values)).all():
+            return
+        row, column = np.argwhere(~is_fine)[0]
+        raise ValueError(
+            f"row {row}, column {self.names[column]!r} is {self.entry(row, column)!r}, but {wanted}"
+        )
+
+    def distinct(self, column: int) -> tuple[Any, ...]:
+        """The column's levels, or the numbers that occur in it."""
+        values = self.values[:, column]
+        return self.levels[column] or tuple(np.unique(values[~np.isnan(values)]).tolist())
+
+    def positions(self, column: int, levels: Sequence[Any]) -> Any:
+        """Each entry's position in `levels`: NaN if missing, and -1 if it is none of them."""
+        values = self.values[:, column]
+        if is_traced(values):
+            matches = values[:, None] == np.array(levels, float)
+            return jnp.where(matches.any(1), matches.argmax(1), jnp.nan)
+        places, own = {level: index for index, level in enumerate(levels)}, self.distinct(column)
+        codes = values if self.levels[column] else np.searchsorted(own, values)
+        lookup = np.array([*(places.get(level, -1) for level in own), np.nan])
+        return lookup[np.where(np.isnan(values), len(own), codes).astype(int)]
+
+
+def reads_as_number(value: Any) -> bool:
+    try:
+        float(value.replace(",", "") if isinstance(value, str) else value)
+    except ValueError:
+        return False
+    return True
+
+
+def as_table(data: Any) -> Table:
+    """From [n] or [n, d] values in a list, an array, a sparse matrix or a data frame."""
+    if isinstance(data, Table):
+        return data
     if is_traced(data):
-        return _with_columns(jnp.asarray(data, float))
+        return _unnamed(_with_columns(jnp.asarray(data, float)))
     frame = nw.from_native(data, eager_only=True, allow_series=True, pass_through=True)
     if isinstance(frame, nw.Series):
         frame = frame.alias(frame.name or "0").to_frame()
     if isinstance(frame, nw.DataFrame):
         _check_not_empty(frame.shape)
-        names: Sequence[Any] = frame.columns
-        table = np.column_stack([_from_series(series) for series in frame.iter_columns()])
+        table = _from_columns(list(map(_from_series, frame.iter_columns())), frame.columns)
     else:
         table = _from_array(data)
-        names = range(table.shape[1])
-    if not (is_finite := np.isfinite(table)).all():
-        row, column = np.argwhere(~is_finite)[0]
-        place = f"row {row}, column {names[column]!r}"
-        if np.isnan(table[row, column]):
-            raise ValueError(f"data is missing (NaN or null) at {place}; drop or fill such rows")
-        raise ValueError(f"data is infinite at {place}")
-    # One memory order gives one order of summation, and so the same draws.
-    return np.ascontiguousarray(table)
+    if (is_infinite := np.isinf(table.values)).any():
+        row, column = np.argwhere(is_infinite)[0]
+        raise ValueError(f"data is infinite at row {row}, column {table.names[column]!r}")
+    return table
+
+
+def _unnamed(values: Any, levels: Levels = None) -> Table:
+    return Table(values, tuple(range(values.shape[1])), (levels,) * values.shape[1])
+
+
+def _from_columns(columns: list[tuple[np.ndarray, Levels]], names: Sequence[Any]) -> Table:
+    values, levels = zip(*columns, strict=True)
+    return Table(np.ascontiguousarray(np.column_stack(values)), tuple(names), levels)
 
 
 def _check_not_empty(shape: tuple[int, ...]) -> None:
@@ -48,23 +130,60 @@ def _with_columns(array: Any) -> Any:
     return array.reshape(len(array), -1)
 
 
-def _from_series(series: Any) -> np.ndarray:
+def _from_series(series: Any) -> tuple[np.ndarray, Levels]:
     if series.dtype.is_numeric() or series.dtype == nw.Boolean:
-        return series.cast(nw.Float64).to_numpy()
-    if series.dtype.is_temporal() or series.dtype in (nw.Categorical, nw.Enum):
+        return series.cast(nw.Float64).to_numpy(), BOOLEAN if series.dtype == nw.Boolean else None
+    if series.dtype.is_temporal():
         raise TypeError(f"column {series.name!r} holds {series.dtype} values, not numbers")
-    values = zip(series.to_list(), series.is_null().to_list(), strict=True)
-    return _from_objects([None if is_null else value for value, is_null in values], series.name)
+    pairs = zip(series.to_list(), series.is_null().to_list(), strict=True)
+    values = [None if is_null else value for value, is_null in pairs]
+    return _from_objects(values, series.name, series.dtype in (nw.Categorical, nw.Enum))
 
 
-def _from_objects(values: Any, column: Any) -> np.ndarray:
-    for row, value in enumerate(values):
-        if not (value is None or isinstance(value, numbers.Real | decimal.Decimal | np.bool_)):
-            raise TypeError(f"column {column!r} must hold real numbers, but row {row} is {value!r}")
-    return np.array([np.nan if value is None else float(value) for value in values])
+def _kind(value: Any) -> str | None:
+    if isinstance(value, str):
+        return "text" if value.strip() else None
+    if isinstance(value, bool | np.bool_):
+        return "boolean"
+    if isinstance(value, numbers.Real | decimal.Decimal):
+        return "number" if value == value else None
+    return None if value is None or type(value).__name__ == "NAType" else "other"
 
 
-def _from_array(data: Any) -> np.ndarray:
+def _from_objects(
+    values: Any, name: Any, is_categorical: bool = False
+) -> tuple[np.ndarray, Levels]:
+    kinds = list(map(_kind, values))
+    present = set(kinds) - {None}
+    if is_categorical and "other" in present:
+        values, present = list(map(str, values)), {"text"}
+    if "other" in present or ("text" in present and len(present) > 1):
+        row = kinds.index("other" if "other" in present else "text")
+        raise TypeError(
+            f"column {name!r} must hold only real numbers or only text, but row {row} is "
+            f"{values[row]!r}"
+        )
+    if present <= {"number", "boolean"} and not (is_categorical and "number" in present):
+        floats = [
+            float(value) if kind else np.nan for value, kind in zip(values, kinds, strict=True)
+        ]
+        return np.array(floats), BOOLEAN if present == {"boolean"} else None
+    # Sorted and without unused categories, so that every container gives the same levels.
+    plain = [
+        kind and (str if "text" in present else float)(v)
+        for v, kind in zip(values, kinds, strict=True)
+    ]
+    places = {level: index for index, level in enumerate(sorted(set(plain) - {None}))}
+    return np.array([places.get(value, np.nan) for value in plain], float), tuple(places)
+
+
+def _from_array(data: Any) -> Table:
+    if hasattr(data, "toarray") and scipy.sparse.issparse(data):
+        if np.prod(data.shape, dtype=float) > _MAX_SPARSE_CELLS:
+            raise MemoryError(
+                f"a sparse matrix is made dense, and {data.shape} is too large for that"
+            )
+        data = data.toarray()
     try:
         if isinstance(data, list | tuple) and any(map(np.ma.isMA, data)):
             data = np.ma.stack(data)
@@ -79,14 +198,14 @@ def _from_array(data: Any) -> np.ndarray:
         raise TypeError(f"data must be a list, an array or a data frame, got {type(data).__name__}")
     if array.dtype.kind in "mM":
         raise TypeError(f"data holds {array.dtype} values, not numbers")
+    is_masked = np.ma.getmaskarray(data) if np.ma.isMA(data) else False
     if np.can_cast(array.dtype, np.longdouble):
-        table = _with_columns(array).astype(np.float64)
-    else:
-        # NumPy turns a whole list into text if one item is, so look at the items themselves.
-        columns = _with_columns(np.asarray(data, object)).T
-        table = np.column_stack(
-            [_from_objects(values, index) for index, values in enumerate(columns)]
-        )
-    if np.ma.isMA(data):
-        table[np.ma.getmaskarray(data).reshape(table.shape)] = np.nan
-    return table
+        # One memory order gives one order of summation, and so the same draws.
+        values = array.astype(np.float64, order="C")
+        values[is_masked] = np.nan
+        return _unnamed(_with_columns(values), BOOLEAN if array.dtype == bool else None)
+    # NumPy turns a whole list into text if one item is, so look at the items themselves.
+    columns = _with_columns(np.where(is_masked, None, np.asarray(data, object))).T
+    return _from_columns(
+        list(map(_from_objects, columns, range(len(columns)))), range(len(columns))
+    )

@@ -7,8 +7,6 @@ import numpy as np
 import pytest
 
 import jaxbnp as bnp
-from jaxbnp.priors import pitman_yor
-from jaxbnp.priors.sticks import stick_shapes
 from tests.cases import FAMILIES, PLANE, PLANE_FAMILY, PRIORS, SAMPLERS, assert_fit_is_exact
 
 pytestmark = pytest.mark.parametrize("sampler", SAMPLERS)
@@ -16,9 +14,23 @@ pytestmark = pytest.mark.parametrize("sampler", SAMPLERS)
 PRIOR = PRIORS["discount-0.4"]
 
 
-@pytest.mark.parametrize("prior", PRIORS)
-@pytest.mark.parametrize("family", FAMILIES)
+def _pairings():
+    """The priors that share a program meet one family. The rest take turns, to spare compiling."""
+    names = list(PRIORS)
+    for index, family in enumerate(FAMILIES):
+        usual = {names[3 + index % 6], *(names[:4] if family == "gaussian-2" else [])}
+        for prior in names:
+            yield pytest.param(
+                prior, family, marks=[] if prior in usual else pytest.mark.exhaustive
+            )
+
+
+@pytest.mark.parametrize(("prior", "family"), list(_pairings()))
 def test_contract(prior, family, sampler):
+    if (family, sampler) == ("student-t", "collapsed"):
+        with pytest.raises(ValueError, match="needs a conjugate family; use the blocked"):
+            assert_fit_is_exact(PRIORS[prior], *FAMILIES[family], sampler)
+        return
     posterior = assert_fit_is_exact(PRIORS[prior], *FAMILIES[family], sampler)
     assert posterior.entropy.dtype == np.float32
 

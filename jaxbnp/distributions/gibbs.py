@@ -15,17 +15,24 @@ from numpyro.util import is_prng_key
 from jaxbnp.distributions.restaurant import ChineseRestaurantProcess
 from jaxbnp.families import Family
 from jaxbnp.mixture import Mixture
+from jaxbnp.numerics.rows import Rows
 from jaxbnp.parameters import as_count
 from jaxbnp.priors import DirichletProcess, PitmanYor
 from jaxbnp.processes import canonical_labels
-from jaxbnp.samplers import blocked, chain, collapsed
+from jaxbnp.samplers import blocked, chain, collapsed, steps
+from jaxbnp.samplers.moves import Move
 from jaxbnp.tables import as_table
 
 _MIXTURE = "jaxbnp_mixture"
-_MOVES: dict[str, chain.Move] = {
+_MOVES: dict[str, Move] = {
     "blocked": blocked.Sweep(window=32),
     "collapsed": collapsed.Sweep(),
 }
+
+
+def _unset_parameters(given: Family, resolved: Family) -> list[str]:
+    known, wanted = (dict(jax.tree.leaves_with_path(each)) for each in (given, resolved))
+    return [jax.tree_util.keystr(path[-1:], simple=True) for path in wanted if path not in known]
 
 
 def observe_mixture(
@@ -38,24 +45,32 @@ def observe_mixture(
     not returned because the update is exact only while nothing else depends on it.
     """
     table = as_table(data)
+    num_rows = len(table.values)
     # With a slot for every row, no sweep can run out.
-    model = Mixture(prior, family, max_clusters=len(table))
+    model = Mixture(prior, family, max_clusters=num_rows)
+    if not isinstance(prior, DirichletProcess | PitmanYor):
+        raise TypeError(f"observe_mixture takes a DirichletProcess or a PitmanYor, got {prior!r}")
     # A default taken from data that NUTS moves would change the model along with it.
-    if missing := [name for name, value in vars(family).items() if value is None]:
+    if missing := _unset_parameters(family, family.resolve(table)):
         raise ValueError(
             f"in a NumPyro model the family needs all its parameters; set {', '.join(missing)}"
         )
-    model, table, log_jacobian = chain.standardize(model, table)
+    model, rows, log_jacobian = steps.standardize(model, table)
+    if chain.latent_shapes(model, rows):
+        raise ValueError(
+            "in a NumPyro model the family must be conjugate, and learned parameters and a "
+            "Gaussian's missing values must be sites of the model; or use fit"
+        )
     partitions = ChineseRestaurantProcess(
-        prior.concentration, prior.discount, num_customers=len(table)
+        prior.concentration, prior.discount, num_customers=num_rows
     )
-    labels = numpyro.sample(f"{name}_labels", partitions, infer={_MIXTURE: (model, table)})
+    labels = numpyro.sample(f"{name}_labels", partitions, infer={_MIXTURE: (model, rows)})
     if jnp.ndim(labels) != 1:
         raise ValueError(
             f"the mixture {name!r} takes all rows at once, so it must be outside any plate"
         )
     numpyro.factor(
-        name, chain.log_likelihood(chain.summarize(labels, model, table), model) + log_jacobian
+        name, chain.log_likelihood(chain.summarize(labels, model, rows), model) + log_jacobian
     )
 
 
@@ -95,7 +110,7 @@ def nuts_with_gibbs(
         raise ValueError(f"sampler must be 'blocked' or 'collapsed', got {sampler!r}")
     move, num_sweeps = _MOVES[sampler], as_count("num_sweeps", num_sweeps)
 
-    def find_mixtures(values: dict[str, Array]) -> dict[str, tuple[Mixture, Array]]:
+    def find_mixtures(values: dict[str, Array]) -> dict[str, tuple[Mixture, Rows]]:
         def fill(site: dict[str, Any]) -> Any:
             # Before any value is known, a site that cannot be sampled still needs one.
             return values[site["name"]] if site["name"] in values else init_to_sample(site)
@@ -109,10 +124,10 @@ def nuts_with_gibbs(
                 raise ValueError(f"site {name!r} must not be scaled, masked or conditioned on")
         return {name: site["infer"][_MIXTURE] for name, site in sites.items()}
 
-    def sweep(key: Array, labels: Array, mixture: Mixture, table: Array) -> Array:
+    def sweep(key: Array, labels: Array, mixture: Mixture, rows: Rows) -> Array:
         def advance(labels: Array, key: Array) -> tuple[Array, None]:
-            clusters = chain.summarize(labels, mixture, table)
-            return move(key, labels, clusters, mixture, table)[0], None
+            clusters = chain.summarize(labels, mixture, rows)
+            return move(key, labels, clusters, mixture, rows)[0], None
 
         return canonical_labels(lax.scan(advance, labels, jax.random.split(key, num_sweeps))[0])
 

@@ -135,7 +135,7 @@ def random_measure(
 
     It adds the sites `name_logits` [..., T - 1] and `name_atoms` [..., T, *event].
     """
-    shape = measures.batch_shape_of(PitmanYor(concentration, discount), base)
+    shape = measures.batch_shape_of(PitmanYor.fixed(concentration, discount), base)
     sticks = LogitSticks(concentration, discount, truncation=truncation).expand(shape)
     logits = numpyro.sample(f"{name}_logits", sticks)
     atoms = numpyro.sample(f"{name}_atoms", _Copies(base.expand(shape), truncation))

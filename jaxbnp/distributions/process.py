@@ -22,7 +22,7 @@ class ProcessDistribution(Distribution):
     def __init__(
         self, concentration: ArrayLike, discount: ArrayLike, length: int, validate_args: bool | None
     ) -> None:
-        prior = PitmanYor(concentration, discount)
+        prior = PitmanYor.fixed(concentration, discount)
         self.concentration, self.discount = jnp.broadcast_arrays(
             prior.concentration, prior.discount
         )

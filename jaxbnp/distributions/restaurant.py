@@ -67,5 +67,7 @@ class ChineseRestaurantProcess(ProcessDistribution):
                 f"{labels[*place]}. jaxbnp.processes.canonical_labels renumbers them."
             )
         count = jnp.vectorize(lambda row: jnp.bincount(row, length=len(row)), signature="(n)->(n)")
-        log_prob = PitmanYor(self.concentration, self.discount).log_eppf(count(labels.astype(int)))
+        log_prob = PitmanYor.fixed(self.concentration, self.discount).log_eppf(
+            count(labels.astype(int))
+        )
         return jnp.where(is_in_order.all(-1), log_prob, -jnp.inf)

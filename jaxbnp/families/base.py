@@ -1,8 +1,10 @@
-"""What the samplers ask of a family of components."""
+"""What users state about a family of components, and what the samplers ask of it."""
 
 import abc
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple, Self
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
@@ -10,6 +12,7 @@ from jax.typing import ArrayLike
 from jaxbnp.numerics import linalg
 from jaxbnp.numerics.rows import Members
 from jaxbnp.pytree import Pytree
+from jaxbnp.tables import Table
 
 # A pytree of arrays that end in the same batch axes (slots, chains), with a field `size`.
 Clusters = Any
@@ -20,38 +23,49 @@ Parameters = Any
 class Standardized(NamedTuple):
     """The same model in the coordinates that sampling is most accurate in."""
 
-    family: "ConjugateFamily"
-    data: Any
-    log_jacobian: Any  # added to a log density of the new data, it gives that of the old
+    kernel: "Kernel"
+    data: Any  # [n, columns of the kernel's own]; NaN where the kernel integrates a value out
+    log_jacobians: Any  # [n]; added to a row's log density under the kernel, it gives the family's
+    is_imputed: Any = None  # like `data`, where it only holds a first guess at a missing value
 
 
 class Family(Pytree, abc.ABC):
     """A component's likelihood and base measure, as users state them."""
 
-    @abc.abstractmethod
-    def standardize(self, data: Any) -> Standardized:
-        """Fill in parameters left out, and change coordinates.
+    def resolve(self, table: Table) -> Self:
+        """This family with every parameter that was left out set from `table`."""
+        return self
 
-        `data` [n, d] is a NumPy float64 array where its values are known, and else traced.
+    @abc.abstractmethod
+    def standardize(self, table: Table) -> Standardized:
+        """Check the data, and change coordinates in a way that only the parameters decide.
+
+        It is called on a resolved family.
         """
 
 
-class ConjugateFamily(Family):
-    """A family whose component parameters integrate out.
+class Kernel(Pytree, abc.ABC):
+    """A standardized family. A row `x` has its columns first, then axes that broadcast."""
 
-    A row `x` has its d columns first, and then batch axes that broadcast with the clusters'.
-    """
-
-    def standardize(self, data: Any) -> Standardized:
-        return Standardized(self, data, 0.0)
+    # Whether a collapsed sweep would be slow, so that `fit` should not choose it.
+    prefers_blocked: ClassVar[bool] = False
 
     def needs_float64(self, data: Any) -> bool:
         """Whether float32 would distort the parameters or `data`. ValueError if float64 would."""
         return False
 
+    def num_statistics(self, num_columns: int) -> int:
+        """Roughly how many numbers describe a cluster, for planning time and memory."""
+        return 3 * num_columns
+
     def distance(self, x: Array, y: Array) -> Array:
         """Roughly how unlike two rows are. It guides starts and proposals, and biases nothing."""
-        return linalg.total(jnp.square(x - y))
+        squares = jnp.square(x - y)
+        return linalg.total(jnp.where(squares > 0, squares, 0))
+
+    def bounded_columns(self, x: Array) -> Array:
+        """The entries of `x` in which a cluster's rows must lie less than 2 apart."""
+        return x[:0]
 
     @abc.abstractmethod
     def empty(self, x: Array) -> Clusters:
@@ -60,6 +74,22 @@ class ConjugateFamily(Family):
     @abc.abstractmethod
     def summarize(self, members: Members) -> Clusters:
         """The clusters [slots] that `members` make."""
+
+    @abc.abstractmethod
+    def log_marginal(self, clusters: Clusters) -> Array:
+        """log p(the cluster's rows, and whatever parameters it holds)."""
+
+    @abc.abstractmethod
+    def sample_parameters(self, key: Array, clusters: Clusters) -> Parameters:
+        """Each component's parameters: drawn given its rows, or those that it holds."""
+
+    @abc.abstractmethod
+    def log_likelihood(self, parameters: Parameters, columns: Array) -> Array:
+        """log p(row | parameters) [components, n], for the rows of `columns` [d, n]."""
+
+
+class ConjugateKernel(Kernel):
+    """A family whose component parameters integrate out."""
 
     @abc.abstractmethod
     def add(self, clusters: Clusters, x: Array) -> Clusters: ...
@@ -76,14 +106,28 @@ class ConjugateFamily(Family):
         rows anew.
         """
 
-    @abc.abstractmethod
-    def log_marginal(self, clusters: Clusters) -> Array:
-        """log p(the cluster's rows), which is 0 for an empty one."""
+    def log_predictive_of_observed(self, clusters: Clusters, x: Array, is_imputed: Array) -> Array:
+        """The same for a new row, with its imputed entries integrated out."""
+        return self.log_predictive(clusters, x)
 
-    @abc.abstractmethod
-    def sample_parameters(self, key: Array, clusters: Clusters) -> Parameters:
-        """Draw each component's parameters given its rows."""
+    def impute(
+        self, key: Array, parameters: Parameters, x: Array, is_imputed: Array
+    ) -> tuple[Array, Array]:
+        """For rows [d, m] with a component each: log p(other entries), and the rows redrawn."""
 
-    @abc.abstractmethod
-    def log_likelihood(self, parameters: Parameters, columns: Array) -> Array:
-        """log p(row | parameters) [components, n], for the rows of `columns` [d, n]."""
+        def log_likelihood(parameters: Parameters, x: Array) -> Array:
+            return self.log_likelihood(*jax.tree.map(lambda a: a[..., None], (parameters, x)))[0, 0]
+
+        return jax.vmap(log_likelihood, -1)(parameters, x), x
+
+    def learned_likelihoods(
+        self, parameters: Parameters, is_occupied: Array
+    ) -> dict[str, Callable[[Array], Array]]:
+        """For each base parameter that can be learned, its log likelihood in each column."""
+        return {}
+
+    def check_learned(self, values: dict[str, Any], reach: float) -> None:
+        """Raise ValueError if learned values have left the range that the kernel is accurate in.
+
+        `reach` is the rounding error of the rows, times the root of their number.
+        """

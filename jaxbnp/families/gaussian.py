@@ -1,96 +1,129 @@
-"""Gaussian components with full covariance matrices."""
+"""Gaussian components with full or diagonal covariance matrices."""
 
-from typing import Any
+import abc
+from typing import Any, Self
 
 import jax.numpy as jnp
 import numpy as np
 
+from jaxbnp.families import defaults
 from jaxbnp.families.base import Family, Standardized
-from jaxbnp.families.standard_gaussian import StandardGaussian
-from jaxbnp.parameters import as_real, is_traced, require
+from jaxbnp.families.diagonal_kernel import DiagonalKernel
+from jaxbnp.families.gaussian_kernel import GaussianKernel
+from jaxbnp.hyperpriors import Hyperprior, support_bounds
+from jaxbnp.parameters import is_distribution, is_traced, require
+from jaxbnp.tables import Table
 
 _DEFAULT_KAPPA = 0.1
 # By default a cluster's expected variance is this share of the column's.
-_DEFAULT_VARIANCE_SHARE = 0.25
-# In upper quartiles of the distance from the median: 58 standard deviations of normal data.
-_OUTLIER_DISTANCE = 50
+VARIANCE_SHARE = 0.25
 
 
-class Gaussian(Family):
-    """cov ~ InverseWishart(df, scale), mu ~ Normal(mean, cov / kappa), x ~ Normal(mu, cov).
-
-    All are in the data's units. For d columns:
-
-    Attributes:
-        mean: a number or [d]. By default each column's median.
-        kappa: positive. By default 0.1.
-        df: above d - 1. By default d + 2.
-        scale: a multiple of I, a diagonal [d], or a positive definite matrix [d, d]. By default
-            diagonal, with max(df - d - 1, 1) / 4 times each column's variance, far outliers aside.
-    """
-
+class _NormalWishartFamily(Family):
     mean: Any = None
     kappa: Any = None
     df: Any = None
     scale: Any = None
 
     def __post_init__(self) -> None:
-        given = {
-            name: as_real(name, value) for name, value in vars(self).items() if value is not None
-        }
-        vars(self).update(given)
-        for name in ("kappa", "df", "scale"):
-            if name in given and np.ndim(given[name]) < 2:
-                require(name, given[name], lambda value: value > 0, "positive")
+        is_learned = is_distribution(self.scale)
+        defaults.check_parameters(self, ("kappa", "df", "scale"), ("scale",) if is_learned else ())
+        if is_learned:
+            lower, _ = support_bounds("scale", self.scale)
+            require("the scale's lower bound", lower, lambda low: low >= 0, "at least 0")
 
-    def standardize(self, data: Any) -> Standardized:
-        xp = jnp if is_traced(self, data) else np
-        num_rows, dimension = data.shape
-        self._check_shapes(dimension)
-        kappa = _DEFAULT_KAPPA if self.kappa is None else self.kappa
-        df = dimension + 2.0 if self.df is None else self.df
-        require("df", df, lambda df: df > dimension - 1, f"above columns - 1 = {dimension - 1}")
-        centered = data - (_median(data) if self.mean is None else self.mean)
-        if np.ndim(self.scale) == 2:
+    @abc.abstractmethod
+    def _check(self, num_columns: int) -> int:
+        """Check the shapes, and give the dimension of one covariance matrix."""
+
+    def resolve(self, table: Table) -> Self:
+        data = table.numbers(type(self).__name__)
+        dimension = self._check(data.shape[1])
+        family = defaults.filled(
+            self,
+            mean=lambda: defaults.over_rows("median", data),
+            kappa=lambda: _DEFAULT_KAPPA,
+            df=lambda: dimension + 2.0,
+        )
+        wanted = f"above columns - 1 = {dimension - 1}"
+        require("df", family.df, lambda df: df > dimension - 1, wanted)
+        share = defaults.namespace(family).maximum(family.df - dimension - 1, 1) * VARIANCE_SHARE
+        return defaults.filled(family, scale=lambda: share * _variances(table))
+
+    def _units(self, num_columns: int) -> tuple[Any, Any]:
+        """The root of a diagonal scale, or of a typical one, and the kernel's scale in its terms."""
+        xp = defaults.namespace(self)
+        if not is_distribution(self.scale):
+            return xp.sqrt(self.scale) * xp.ones(num_columns), None
+        learned = Hyperprior.wrap(self.scale)
+        typical = learned.typical() * xp.ones(num_columns)
+        return xp.sqrt(typical), learned.replace(unit=typical)
+
+
+class Gaussian(_NormalWishartFamily):
+    """cov ~ InverseWishart(df, scale), mu ~ Normal(mean, cov / kappa), x ~ Normal(mu, cov).
+
+    All are in the data's units. Missing values are imputed within the sampler. For d columns:
+
+    Attributes:
+        mean: a number or [d]. By default each column's median.
+        kappa: positive. By default 0.1.
+        df: above d - 1. By default d + 2.
+        scale: a multiple of I, a diagonal [d], or a positive definite matrix [d, d]. The first two
+            may be NumPyro distributions, and are then learned. By default diagonal, with
+            max(df - d - 1, 1) / 4 times each column's variance, far outliers aside.
+    """
+
+    def _check(self, num_columns: int) -> int:
+        defaults.check_shapes(self, num_columns, {"mean": 1, "kappa": 0, "df": 0, "scale": 2})
+        return num_columns
+
+    def standardize(self, table: Table) -> Standardized:
+        data, xp = table.numbers("Gaussian"), defaults.namespace(self, table.values)
+        centered, is_imputed = data - self.mean, None
+        if not is_traced(data) and (is_missing := np.isnan(data)).any():
+            guesses = defaults.over_rows("median", centered)
+            centered, is_imputed = xp.where(is_missing, guesses, centered), is_missing
+        kernel = GaussianKernel(self.kappa, self.df)
+        if is_distribution(self.scale) or np.ndim(self.scale) < 2:
+            units, scale = self._units(data.shape[1])
+            kernel, standard = kernel.replace(scale=scale), centered / units
+        elif is_imputed is None:
             root = _cholesky(self.scale)
             units, standard = xp.diagonal(root), xp.linalg.solve(root, centered.T).T
         else:
-            if self.scale is None:
-                variance_share = xp.maximum(df - dimension - 1, 1) * _DEFAULT_VARIANCE_SHARE
-                units = xp.sqrt(variance_share) * _spread(data)
-            else:
-                units = xp.sqrt(self.scale) * xp.ones(dimension)
-            standard = centered / units
-        return Standardized(StandardGaussian(kappa, df), standard, -num_rows * xp.log(units).sum())
-
-    def _check_shapes(self, dimension: int) -> None:
-        for name, max_axes in {"mean": 1, "kappa": 0, "df": 0, "scale": 2}.items():
-            allowed = [(dimension,) * count for count in range(max_axes + 1)]
-            if (shape := np.shape(getattr(self, name))) not in allowed:
-                raise ValueError(
-                    f"{name} has shape {shape}, but for data with {dimension} column(s) "
-                    f"it must have shape {' or '.join(map(str, allowed))}"
-                )
+            # Whitening would mix observed columns with missing ones.
+            units = xp.linalg.norm(_cholesky(self.scale), axis=1)
+            correlation = self.scale / xp.outer(units, units)
+            kernel, standard = kernel.replace(correlation=correlation), centered / units
+        return Standardized(kernel, standard, defaults.log_jacobians(data, units), is_imputed)
 
 
-def _median(data: Any) -> Any:
-    return data.__array_namespace__().median(data, axis=0)
+class DiagonalGaussian(_NormalWishartFamily):
+    """The one-dimensional `Gaussian` in each column. Missing values are integrated out.
+
+    Each parameter is a number or [d], with the defaults of `Gaussian` for one column. The variance
+    is InverseGamma(df / 2, scale / 2), and `scale` may be a NumPyro distribution.
+    """
+
+    def _check(self, num_columns: int) -> int:
+        defaults.check_shapes(self, num_columns, dict.fromkeys(vars(self), 1))
+        return 1
+
+    def standardize(self, table: Table) -> Standardized:
+        data = table.numbers("DiagonalGaussian")
+        units, scale = self._units(data.shape[1])
+        ones = np.ones(data.shape[1])
+        kernel = DiagonalKernel(self.kappa * ones, self.df * ones, scale)
+        return Standardized(kernel, (data - self.mean) / units, defaults.log_jacobians(data, units))
 
 
-def _spread(data: Any) -> Any:
-    """Each column's standard deviation without its far outliers; 1 for a constant column."""
-    xp = data.__array_namespace__()
-    offsets = data - _median(data)
-    distances = xp.abs(offsets)
-    # Ties with the median say nothing of the spread, and may be most of a column.
-    num_tied = (distances == 0).sum(axis=0)
-    rank = num_tied + 3 * (len(data) - num_tied - 1) // 4
-    quartile = xp.take_along_axis(xp.sort(distances, axis=0), rank[None], axis=0)[0]
-    # Dividing first keeps the squares in range.
-    relative = offsets / xp.where(quartile > 0, quartile, 1)
-    is_near = xp.abs(relative) <= _OUTLIER_DISTANCE
-    spread = quartile * xp.std(xp.where(is_near, relative, 0), axis=0, where=is_near)
-    return xp.where(spread > 0, spread, 1)
+def _variances(table: Table) -> Any:
+    spreads = defaults.spread(table.values)
+    if not is_traced(spreads) and (is_extreme := np.abs(np.log10(spreads)) > 150).any():
+        name = table.names[is_extreme.argmax()]
+        raise ValueError(f"the variance of column {name!r} is out of float64's range; rescale it")
+    return spreads**2
 
 
 def _cholesky(scale: Any) -> Any:

@@ -1,5 +1,6 @@
 """Where kernels must allow for the device that they are compiled for."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -30,7 +31,11 @@ def unfused(function: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def in_float64(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Trace `function` with float64 on and its float arguments widened, whatever JAX is set to."""
+    """Trace `function` with float64 on and its float arguments widened, whatever JAX is set to.
+
+    Do nothing with a float64 result but carry it to another such call. Inside, avoid `einsum`,
+    `argmax` and `cumsum`, which JAX traces again later under its own setting.
+    """
 
     def widen(leaf: Any) -> Any:
         is_float = jnp.issubdtype(jnp.result_type(leaf), jnp.floating)
@@ -41,3 +46,30 @@ def in_float64(function: Callable[..., Any]) -> Callable[..., Any]:
             return function(*jax.tree.map(widen, arguments))
 
     return widened
+
+
+def for_sums_over(num_rows: int) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """`in_float64` from where float32 would blur a difference of sums over so many rows."""
+    return in_float64 if num_rows > 1024 else lambda function: function
+
+
+def compiler_options(is_hot: bool) -> dict[str, Any]:
+    # XLA's own threads cost more than they give on kernels this small; blocks get threads instead.
+    options: dict[str, Any] = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
+    if on_cpu() and not is_hot:
+        # Up to three times quicker to compile, and no slower on gathers and scatters.
+        options["xla_backend_optimization_level"] = 1
+        if jax.__version_info__ < (0, 11):
+            options["xla_cpu_use_fusion_emitters"] = False
+    return options
+
+
+@functools.cache
+def _jit_in_float64(function: Callable[..., Any]) -> Any:
+    return jax.jit(in_float64(function), compiler_options=compiler_options(is_hot=False))
+
+
+def on_host(function: Callable[..., Any], *arguments: Any) -> Any:
+    """The NumPy results of `function` in float64, now, even while a caller is being traced."""
+    with jax.core.eval_context(), jax.enable_x64():
+        return jax.device_get(_jit_in_float64(function)(*arguments))

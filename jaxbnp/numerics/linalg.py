@@ -36,6 +36,19 @@ def einsum(subscripts: str, *operands: Array) -> Array:
     return jnp.einsum(subscripts, *operands, precision=lax.Precision.HIGHEST)
 
 
+def _matmul(left: Array, right: Array) -> Array:
+    """With the batch axes first. `einsum` names its type, which `vmap` may then cut to float32."""
+    return lax.batch_matmul(left, right, precision=lax.Precision.HIGHEST)
+
+
+def _batch_first(matrices: Array) -> Array:
+    return jnp.moveaxis(matrices, (0, 1), (-2, -1))
+
+
+def _batch_last(matrices: Array) -> Array:
+    return jnp.moveaxis(matrices, (-2, -1), (0, 1))
+
+
 def with_batch_axes(array: Array | np.ndarray, count: int) -> Array:
     return jnp.expand_dims(array, range(array.ndim, array.ndim + count))
 
@@ -62,7 +75,7 @@ def apply(matrices: Array, vectors: Array) -> Array:
 
 def multiply(left: Array, right: Array) -> Array:
     if len(left) > 3 * MAX_UNROLLED:
-        return einsum("ij...,jk...->ik...", left, right)
+        return _batch_last(_matmul(*map(_batch_first, jnp.broadcast_arrays(left, right))))
     return _sum_over_columns(lambda index: left[:, index][:, None] * right[index], len(left))
 
 
@@ -96,15 +109,13 @@ def _eliminate_panels(matrices: Array) -> Array:
     size, batch_shape = len(matrices), matrices.shape[2:]
     padded = size + -size % _PANEL
     identity = jnp.broadcast_to(jnp.eye(padded), (*batch_shape, padded, padded))
-    left = identity.at[..., :size, :size].set(jnp.moveaxis(matrices, (0, 1), (-2, -1)))
+    left = identity.at[..., :size, :size].set(_batch_first(matrices))
 
     def eliminate(both: Array, first: Array) -> tuple[Array, Array]:
         panel = lax.dynamic_slice_in_dim(both, first, _PANEL, -2)
         pivots = lax.dynamic_slice_in_dim(panel, first, _PANEL, -1)
-        panel = einsum(
-            "ij...,...jk->...ik", _eliminate_rows(jnp.moveaxis(pivots, (-2, -1), (0, 1))), panel
-        )
-        return both - einsum("...ji,...jk->...ik", panel[..., :padded], panel), panel[..., padded:]
+        panel = _matmul(_batch_first(_eliminate_rows(_batch_last(pivots))), panel)
+        return both - _matmul(panel[..., :padded].mT, panel), panel[..., padded:]
 
     _, panels = lax.scan(eliminate, jnp.append(left, identity, -1), jnp.arange(0, padded, _PANEL))
     rows = jnp.moveaxis(panels, (-2, -1), (1, 2)).reshape(padded, padded, *batch_shape)

@@ -4,10 +4,11 @@ Everything that one device tells another passes through this module.
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from jaxbnp.numerics.tiles import to_tiles
@@ -17,17 +18,34 @@ from jaxbnp.pytree import Pytree
 PADDING = -1
 
 
+class Gaps(NamedTuple):
+    """The rows that hold imputed values."""
+
+    rows: Any  # [m]
+    is_imputed: Any  # [m, d]
+
+    @classmethod
+    def of(cls, is_imputed: np.ndarray) -> "Gaps":
+        rows = np.flatnonzero(is_imputed.any(1)).astype(np.int32)
+        return cls(rows, is_imputed[rows])
+
+
 class Rows(Pytree):
     """This device's rows [n, d], and the `shard_map` axis along which the others lie, if any."""
 
-    values: Array
+    values: Any
     axis: str | None = None
+    gaps: Gaps | None = None
 
     static_fields = ("axis",)
 
     @property
+    def num_shards(self) -> int:
+        return lax.axis_size(self.axis) if self.axis else 1
+
+    @property
     def total_count(self) -> int:
-        return len(self.values) * (lax.axis_size(self.axis) if self.axis else 1)
+        return len(self.values) * self.num_shards
 
     def total(self, tree: Any) -> Any:
         """The sum over devices."""
@@ -75,9 +93,8 @@ class Members(Pytree):
 
     static_fields = ("num_slots",)
 
-    def columns(self, select: Callable[[Array], Array]) -> "Members":
-        """The same rows with the columns that `select` takes from the last axis."""
-        return self.replace(tiles=self.tiles.replace(values=select(self.tiles.values)))
+    def columns(self, span: slice) -> "Members":
+        return self.replace(tiles=self.tiles.replace(values=self.tiles.values[..., span]))
 
     def _fold(self, visit: Callable[[Any, Array, Array, Array], Any], start: Any) -> Any:
         num_tiles, length = self.labels.shape
@@ -112,6 +129,9 @@ class Members(Pytree):
     def sum(self, terms: Callable[[Array, Array], Any]) -> Any:
         """Sum `terms(rows [m, d], slots [m])`, a pytree of [m, ...], into one of [..., slots]."""
         return self.tiles.total(self._reduce(terms, jax.ops.segment_sum, jnp.add, 0))
+
+    def sizes(self) -> Array:
+        return self.sum(lambda rows, _: jnp.ones(len(rows)))
 
     def max(self, terms: Callable[[Array, Array], Any]) -> Any:
         """Like `sum`, with -inf for an empty slot."""

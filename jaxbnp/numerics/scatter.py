@@ -21,7 +21,7 @@ class _Estimate(NamedTuple):
     sizes: Array  # [slots]
     means: Array  # [d, slots]
     frame: Array  # [d, d, slots], the coordinates that the fields below are in
-    scatter: Array  # [d, d, slots], diag(base) + S
+    scatter: Array  # [d, d, slots], base + S
     magnitudes: Array  # [d, slots], the diagonal of the sums that `scatter` was cancelled from
     whitener: Array  # [d, d, slots], of `scatter`
 
@@ -61,7 +61,12 @@ def _take_pass(last: _Estimate, members: Members, base: Array) -> _Estimate:
 
     sizes, sums, products = members.sum(terms)
     divisors = jnp.maximum(sizes, 1)
-    raw = linalg.multiply(frame * base[:, None], frame.swapaxes(0, 1)) + products
+    raw = (
+        linalg.multiply(
+            linalg.multiply(frame, jnp.broadcast_to(base, frame.shape)), frame.swapaxes(0, 1)
+        )
+        + products
+    )
     framed_sums = linalg.apply(frame, sums)
     scatter = raw - framed_sums[:, None] * (framed_sums / divisors)
     means, whitener = last.means + sums / divisors, linalg.inverse_cholesky(scatter)
@@ -80,7 +85,7 @@ def _converge(members: Members, base: Array) -> _Estimate:
 
 @jax.custom_jvp
 def cluster_scatter(members: Members, base: Array) -> tuple[Array, Array, Array]:
-    """Sizes, means [d, slots] and the inverse Cholesky factors [d, d, slots] of diag(base) + S.
+    """Sizes, means [d, slots] and the inverse Cholesky factors [d, d, slots] of base + S.
 
     S is a cluster's sum of squares about its mean. The sums are taken about one of the cluster's
     own rows. Where they cancel even so, as for collinear columns, they are taken again in

@@ -24,6 +24,7 @@ class Posterior:
     num_clusters: np.ndarray
     entropy: np.ndarray
     log_joint: np.ndarray
+    learned: dict
     final_labels: np.ndarray
     prior: Prior
     family: Family

@@ -1,4 +1,4 @@
-"""What every prior on partitions offers."""
+"""What every prior on partitions offers: to users, and in its standardized form to kernels."""
 
 import abc
 from typing import Any, NamedTuple
@@ -21,27 +21,11 @@ class Weights(NamedTuple):
 
 
 class Prior(Pytree, abc.ABC):
-    """A Gibbs-type prior. It sees cluster sizes only; a size of 0 is an empty slot."""
-
-    def standardize(self) -> "Prior":
-        """An equal prior of the most general class, so that special cases share its programs."""
-        return self
-
-    def needs_float64(self) -> bool:
-        """Whether float32 would distort the parameters, which are not traced."""
-        return False
+    """A Gibbs-type prior, as users state it. It sees cluster sizes only; 0 is an empty slot."""
 
     @abc.abstractmethod
-    def occupied_weight(self, sizes: Array) -> Array:
-        """Elementwise, the unnormalised probability that a row joins a cluster of this size."""
-
-    @abc.abstractmethod
-    def new_weight(self, num_clusters: Array) -> Array:
-        """On the same scale, that it opens a cluster beside so many others."""
-
-    def log_cluster_weight(self, sizes: Array) -> Array:
-        """The log product of the weights with which a cluster's rows after the first joined it."""
-        return log_rising(self.occupied_weight(jnp.ones(())), jnp.maximum(sizes - 1, 0))
+    def standardize(self, num_rows: int, num_slots: int) -> "SeatingRule":
+        """The form that kernels run on, for so many rows in up to so many clusters."""
 
     @abc.abstractmethod
     def log_eppf(self, sizes: ArrayLike) -> Array:
@@ -55,6 +39,33 @@ class Prior(Pytree, abc.ABC):
     def num_clusters_pmf(self, n: int) -> np.ndarray:
         """The probability of k clusters among `n` rows, at index k from 0 to n."""
 
+
+class SeatingRule(Pytree, abc.ABC):
+    """What the samplers ask of a prior."""
+
+    def needs_float64(self) -> bool:
+        """Whether float32 would distort the parameters, which are not traced."""
+        return False
+
+    @abc.abstractmethod
+    def occupied_weight(self, sizes: Array) -> Array:
+        """Elementwise, the unnormalised probability that the last row joins such a cluster."""
+
+    @abc.abstractmethod
+    def new_weight(self, num_clusters: Array) -> Array:
+        """On the same scale, that it opens a cluster beside so many others."""
+
+    @abc.abstractmethod
+    def log_eppf(self, sizes: ArrayLike) -> Array: ...
+
     @abc.abstractmethod
     def sample_weights(self, key: Array, sizes: Array, num_fresh: int) -> Weights:
         """Draw the measure's weights given `sizes` [slots]. More empty slots change no draw."""
+
+    def log_cluster_weight(self, sizes: Array) -> Array:
+        """The log product of the weights with which a cluster's rows after the first joined it."""
+        return log_rising(self.occupied_weight(jnp.ones(())), jnp.maximum(sizes - 1, 0))
+
+    def most_clusters(self, num_slots: int) -> Array:
+        """The most clusters that the prior allows in so many slots."""
+        return 1 + (self.new_weight(jnp.arange(1, num_slots)) > 0).sum()

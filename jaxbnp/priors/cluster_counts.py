@@ -1,14 +1,15 @@
-"""The exact law of K, the number of clusters among n rows of a Pitman-Yor process.
+"""The exact law of K, the number of clusters among n rows under a concentration and a discount.
 
-Known parameters are handled in NumPy float64. The moments also take traced ones.
+A discount of -a / M is the finite Dirichlet with M parts. Known parameters are handled in NumPy float64. The moments also take traced ones.
 """
 
 import functools
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
+from scipy.special import logsumexp
 
 from jaxbnp.parameters import is_traced
 
@@ -51,7 +52,8 @@ def moments(concentration: Any, discount: Any, num_rows: int) -> tuple[Any, Any]
     expm1_ratio = functools.partial(over_argument, xp.expm1, slope=1 / 2, curve=1 / 6)
     a, d = xp.asarray(concentration)[..., None], xp.asarray(discount)[..., None]
     nodes, weights = summation_rule(num_rows - 1)
-    rates, squares = 1 / (a + nodes), (1 / (a + d + nodes)) ** 2
+    # With a single part a + d is 0, and so is the term that the squares enter.
+    rates, squares = 1 / (a + nodes), (a + d > 0) / (a + d + nodes) / (a + d + nodes)
     # The logs of the two products, over d and over d^2.
     first = (weights * rates * log1p_ratio(d * rates)).sum(-1)
     second = (weights * squares * log1p_ratio(-d * d * squares)).sum(-1)
@@ -62,19 +64,28 @@ def moments(concentration: Any, discount: Any, num_rows: int) -> tuple[Any, Any]
     return 1 + later_clusters, growth * (later_clusters - growth * damping)
 
 
-def pmf(concentration: float, discount: float, num_rows: int) -> np.ndarray:
-    """P(K = k) at index k <= n, by seating one row at a time. Values under 1e-300 may be 0."""
-    mean, variance = moments(concentration, discount, num_rows)
-    num_cells = num_rows * min(num_rows, 80 * math.sqrt(max(variance, 0)))
-    if num_rows > _MAX_PMF_ROWS or num_cells > _MAX_PMF_CELLS:
+def _opening(concentration: Any, discount: Any, counts: np.ndarray) -> np.ndarray:
+    """a + k d, which is 0 and not a rounding error once the parts are used up."""
+    mass = concentration + discount * counts
+    return np.where(mass > 1e-14 * concentration, mass, 0)
+
+
+def _check_size(num_rows: int, cells_per_row: float, mean: float) -> None:
+    if num_rows > _MAX_PMF_ROWS or num_rows * cells_per_row > _MAX_PMF_CELLS:
         raise ValueError(
             f"n={num_rows:,} is too large for the pmf under this prior (about {mean:,.0f} "
             "clusters). expected_clusters and num_clusters_variance take any n."
         )
+
+
+def pmf(concentration: float, discount: float, num_rows: int) -> np.ndarray:
+    """P(K = k) at index k <= n, by seating one row at a time. Values under 1e-300 may be 0."""
+    mean, variance = moments(concentration, discount, num_rows)
+    _check_size(num_rows, min(num_rows, 80 * math.sqrt(max(variance, 0))), mean)
     result = np.zeros(num_rows + 1)
     result[1] = 1
     taken = discount * np.arange(num_rows + 1)
-    opening = concentration + taken
+    opening = _opening(concentration, discount, np.arange(num_rows + 1))
     # Only the counts from `low` up to `high` have a probability that float64 can hold.
     low, high = 1, 2
     for seated in range(1, num_rows):
@@ -89,3 +100,74 @@ def pmf(concentration: float, discount: float, num_rows: int) -> np.ndarray:
         while result[high - 1] < _NEGLIGIBLE:
             result[high - 1], high = 0, high - 1
     return result
+
+
+def log_stirling(discounts: np.ndarray, num_rows: int, most: int) -> np.ndarray:
+    """[discounts, most + 1]: log of prod_k (1 - d)_{n_k - 1} over (n - 1)!, summed over partitions.
+
+    These are the generalised Stirling numbers; index k sums the partitions into k clusters.
+    """
+    table = np.full((len(discounts), most + 1), -np.inf)
+    table[:, 1] = 0
+    taken = discounts[:, None] * np.arange(most + 1)
+    for seated in range(1, num_rows):
+        top = min(seated, most)
+        joined = table[:, 1 : top + 1] + np.log1p(-taken[:, 1 : top + 1] / seated)
+        table[:, 2 : top + 2] = table[:, 1:most][:, :top] - math.log(seated)
+        table[:, 1] = -np.inf
+        table[:, 1 : top + 1] = np.logaddexp(table[:, 1 : top + 1], joined)
+    return table
+
+
+class Nodes(NamedTuple):
+    """A prior that first draws a concentration and a discount from these."""
+
+    concentrations: np.ndarray
+    discounts: np.ndarray
+    log_weights: np.ndarray
+
+    @classmethod
+    def of(cls, *arrays: Any) -> "Nodes":
+        concentrations, discounts, log_weights = map(np.ravel, np.broadcast_arrays(*arrays))
+        kept = log_weights > log_weights.max() - 40
+        return cls(concentrations[kept], np.minimum(discounts[kept], 1 - 1e-16), log_weights[kept])
+
+    def _each(self, num_rows: int) -> np.ndarray:
+        """The means and the variances [2, nodes]."""
+        parts = np.array_split(np.arange(len(self.discounts)), len(self.discounts) // 256 + 1)
+        return np.hstack(
+            [moments(self.concentrations[part], self.discounts[part], num_rows) for part in parts]
+        )
+
+    def moments(self, num_rows: int) -> tuple[float, float]:
+        (means, variances), weights = self._each(num_rows), np.exp(self.log_weights)
+        mean = weights @ means
+        return mean, weights @ (variances + (means - mean) ** 2)
+
+    def log_first_factors(self, num_rows: int, most: int) -> tuple[np.ndarray, np.ndarray]:
+        """Each distinct discount, and its weighted (n - 1)! prod_{i<k} (a + i d) / (a + 1)_{n-1}.
+
+        The logarithms [discounts, most + 1] have k on the last axis.
+        """
+        discounts, groups = np.unique(self.discounts, return_inverse=True)
+        rows, steps = summation_rule(num_rows - 1)
+        table = np.full((len(discounts), most + 1), -np.inf)
+        for group, discount in enumerate(discounts):
+            concentrations = self.concentrations[groups == group, None]
+            with np.errstate(divide="ignore"):
+                log_openings = np.log(_opening(concentrations, discount, np.arange(1, most)))
+            log_products = np.pad(log_openings, [(0, 0), (1, 0)]).cumsum(1)
+            scales = self.log_weights[groups == group] - np.log1p(concentrations / rows) @ steps
+            table[group, 1:] = logsumexp(scales[:, None] + log_products, axis=0)
+        return discounts, table
+
+    def pmf(self, num_rows: int) -> np.ndarray:
+        """P(K = k) at index k <= n. Values under about 1e-16 may be 0."""
+        means, variances = self._each(num_rows)
+        most = min(num_rows, int((means + 12 * np.sqrt(variances.clip(0))).max()) + 32)
+        # A cell in log space costs as much as twenty plain ones.
+        cells_per_row = 20 * most * len(np.unique(self.discounts))
+        _check_size(num_rows, cells_per_row, np.exp(self.log_weights) @ means)
+        discounts, log_factors = self.log_first_factors(num_rows, most)
+        result = np.exp(log_factors + log_stirling(discounts, num_rows, most)).sum(0)
+        return np.pad(result, (0, num_rows - most))

@@ -25,7 +25,7 @@ def concentration_for(expected_clusters: Any, n: int, discount: Any = 0.0) -> An
 
         return math.exp(scipy.optimize.brentq(excess, -300, 300, xtol=1e-14)) - discount
 
-    return np.vectorize(solve, [float])(wanted, PitmanYor(1.0, discount).discount)[()]
+    return np.vectorize(solve, [float])(wanted, PitmanYor.fixed(1.0, discount).discount)[()]
 
 
 def truncation_for(
@@ -37,7 +37,7 @@ def truncation_for(
     (a + j d + 1 - d). With `n` it is 4 n m_{T-1}, a bound on the L1 distance between the laws of
     n rows under the process and under T weights of which the last takes what is left.
     """
-    prior, error = PitmanYor(concentration, discount), as_real("error", error)
+    prior, error = PitmanYor.fixed(concentration, discount), as_real("error", error)
     require("error", error, lambda error: (error > 0) & (error < 1), "between 0 and 1")
     factor, num_spare = (1, 0) if n is None else (4 * as_count("n", n), 1)
 

@@ -128,7 +128,7 @@ def random_measure(
     sample_shape: Any = (),
 ) -> Measure:
     """A draw of the process, with its first `truncation` atoms in size-biased order."""
-    prior = PitmanYor(concentration, discount)
+    prior = PitmanYor.fixed(concentration, discount)
     shape = as_shape("sample_shape", sample_shape) + batch_shape_of(prior, base)
     concentrations, discounts = (jnp.broadcast_to(leaf, shape) for leaf in jax.tree.leaves(prior))
     weights_key, atoms_key = jax.random.split(key)
@@ -167,7 +167,7 @@ def posterior_measure(
     The K distinct observations come first. They and the rest have weights Dirichlet(n_1 - d, ...,
     n_K - d, a + K d). Then come `truncation` atoms of the rest, a process of concentration a + K d.
     """
-    prior, truncation = PitmanYor(concentration, discount), as_count("truncation", truncation)
+    prior, truncation = PitmanYor.fixed(concentration, discount), as_count("truncation", truncation)
     shape = as_shape("sample_shape", sample_shape) + batch_shape_of(prior, base)
     if base.is_discrete and (is_traced(discount) or np.any(prior.discount)):
         raise ValueError(

@@ -96,7 +96,7 @@ def chinese_restaurant(
     sample_shape: Any = (),
 ) -> Array:
     """After n customers at K tables, table k has weight n_k - d and a new one a + K d."""
-    prior = PitmanYor(concentration, discount)
+    prior = PitmanYor.fixed(concentration, discount)
     return draw_batch(_seat, key, prior, sample_shape, _as_length("num_customers", num_customers))
 
 
@@ -161,7 +161,7 @@ def stick_breaking_partition(
     """
     length = _as_length("num_customers", num_customers, sums_weights=True)
     return draw_batch(
-        _land_on_sticks, key, PitmanYor(concentration, discount), sample_shape, length
+        _land_on_sticks, key, PitmanYor.fixed(concentration, discount), sample_shape, length
     )
 
 
@@ -190,5 +190,5 @@ def finite_dirichlet_partition(
         _as_length("num_customers", num_customers),
         _as_length("num_components", num_components, sums_weights=True),
     )
-    prior = DirichletProcess(concentration).standardize()
+    prior = PitmanYor.fixed(DirichletProcess(concentration).concentration, 0.0)
     return draw_batch(_land_on_parts, key, prior, sample_shape, *sizes)

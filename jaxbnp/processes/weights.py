@@ -32,7 +32,7 @@ def log_stick_weights(
 
     Weight j is v_j prod_{i<j} (1 - v_i), with v_j ~ Beta(1 - d, a + j d) for j from 1.
     """
-    prior = PitmanYor(concentration, discount)
+    prior = PitmanYor.fixed(concentration, discount)
     return draw_batch(_draw, key, prior, sample_shape, as_count("truncation", truncation))
 
 

@@ -53,7 +53,9 @@ class Checkpoint:
         if not (self.path and self.path.exists()):
             return plan
         header, arrays = archive.read(self.path, _KIND, _VERSION)
-        if differing := [name for name, ours in self.identity.items() if header["run"][name] != ours]:
+        if differing := [
+            name for name, ours in self.identity.items() if header["run"][name] != ours
+        ]:
             raise ArchiveError(
                 f"{self.path} is from a run that differs in its {', '.join(differing)}. Repeat "
                 "that run's call, or name another file."

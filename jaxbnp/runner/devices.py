@@ -12,25 +12,14 @@ import psutil
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from jaxbnp.numerics.backend import on_cpu
+from jaxbnp.numerics.backend import compiler_options, on_cpu
 from jaxbnp.numerics.rows import PADDING, Rows
-from jaxbnp.samplers.chain import State
+from jaxbnp.samplers.moves import State
 
 _AXIS = "rows"
 _SHARED = PartitionSpec()
 _ROWS = PartitionSpec(_AXIS)
 _STATE = State(PartitionSpec(None, _AXIS), _SHARED, _SHARED)  # type: ignore[arg-type]
-
-
-def _compiler_options(is_hot: bool) -> dict[str, Any]:
-    # XLA's own threads cost more than they give on kernels this small; blocks get threads instead.
-    options: dict[str, Any] = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
-    if on_cpu() and not is_hot:
-        # Up to three times quicker to compile, and no slower on gathers and scatters.
-        options["xla_backend_optimization_level"] = 1
-        if jax.__version_info__ < (0, 11):
-            options["xla_cpu_use_fusion_emitters"] = False
-    return options
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,10 +40,11 @@ class Site:
             lambda leaf: jax.make_array_from_callback(leaf.shape, sharding, leaf.__getitem__), tree
         )
 
-    def put_rows(self, table: np.ndarray) -> Rows:
-        if spare := -len(table) % len(self.devices):
-            table = np.pad(table, [(0, spare), (0, 0)], "edge")
-        return Rows(self.put(table, _ROWS), _AXIS if len(self.devices) > 1 else None)
+    def put_rows(self, rows: Rows) -> Rows:
+        if len(self.devices) == 1:
+            return self.put(rows)
+        values = np.pad(rows.values, [(0, -len(rows.values) % len(self.devices)), (0, 0)], "edge")
+        return Rows(self.put(values, _ROWS), _AXIS)
 
     def put_state(self, state: State) -> State:
         spare = -state.labels.shape[1] % len(self.devices)
@@ -73,12 +63,14 @@ class Site:
 
 
 @functools.cache
-def _jit(program: Callable[..., Any], static: tuple[Any, ...], mesh: Mesh | None, is_hot: bool) -> Any:
+def _jit(
+    program: Callable[..., Any], static: tuple[Any, ...], mesh: Mesh | None, is_hot: bool
+) -> Any:
     bound: Any = functools.partial(program, *static)
     if mesh is not None:
         inputs, outputs = (_STATE, _SHARED, _ROWS, _SHARED), (_STATE, _SHARED)
         bound = jax.shard_map(bound, mesh=mesh, in_specs=inputs, out_specs=outputs, check_vma=False)
-    return jax.jit(bound, compiler_options=_compiler_options(is_hot))
+    return jax.jit(bound, compiler_options=compiler_options(is_hot))
 
 
 @dataclasses.dataclass(frozen=True)

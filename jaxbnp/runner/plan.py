@@ -4,16 +4,16 @@ import dataclasses
 import math
 
 import jax
-import numpy as np
 import psutil
 
 from jaxbnp.mixture import Mixture
 from jaxbnp.numerics.backend import on_cpu
+from jaxbnp.numerics.rows import Rows
 from jaxbnp.numerics.tiles import tile_length
 from jaxbnp.parameters import as_count
 from jaxbnp.runner.devices import Hardware
 from jaxbnp.samplers import blocked, collapsed, split_merge
-from jaxbnp.samplers.chain import GibbsSweep
+from jaxbnp.samplers.moves import GibbsSweep, require_conjugate
 
 SAMPLERS = ("blocked", "collapsed")
 MAX_STRETCH = 64
@@ -43,7 +43,9 @@ class Workload:
 
     def default_num_chains(self) -> int:
         """A power of two, for up to 20 ms of work in each sweep."""
-        return min(max(_power_of_two_below(0.02 / self.sweep_seconds), 4), 256 if on_cpu() else 4096)
+        return min(
+            max(_power_of_two_below(0.02 / self.sweep_seconds), 4), 256 if on_cpu() else 4096
+        )
 
     def choose_sampler(self, num_chains: int) -> str:
         """Collapsed Gibbs mixes better, but pays for each row in turn, which many chains repay."""
@@ -57,7 +59,9 @@ class Workload:
     def chain_bytes(self, num_slots: int, num_shards: int = 1) -> int:
         # A split-merge pass holds the rows in its own order, and a tile in float64.
         row_items = self.num_rows * (2 * self.num_columns + 12) // num_shards
-        tile_items = tile_length(self.num_rows) * (4 * self.num_statistics + 8 * self.num_columns + 32)
+        tile_items = tile_length(self.num_rows) * (
+            4 * self.num_statistics + 8 * self.num_columns + 32
+        )
         return 16 * self.cluster_bytes(num_slots) + (row_items + tile_items) * self.item_size
 
     def working_bytes(self, num_chains: int, num_slots: int, num_shards: int = 1) -> int:
@@ -74,7 +78,7 @@ class Workload:
             in_cache = 2 * _MEBIBYTE // self.cluster_bytes(num_slots)
             largest = min(512, max(in_cache, 32), 512 * _MEBIBYTE // chain_bytes)
         else:
-            largest = min(8192 // self.num_rows, 32 * _MEBIBYTE // chain_bytes)
+            largest = min(512, 8192 // self.num_rows, 32 * _MEBIBYTE // chain_bytes)
         num_rounds = math.ceil(num_chains / max(largest, 1) / hardware.num_workers)
         return math.ceil(num_chains / num_rounds / hardware.num_workers)
 
@@ -174,7 +178,7 @@ def _find_hardware(workload: Workload, num_slots: int, shard_rows: bool | None) 
 
 def make_plan(
     model: Mixture,
-    table: np.ndarray,
+    rows: Rows,
     *,
     sampler: str,
     num_chains: int | None,
@@ -186,19 +190,38 @@ def make_plan(
     """For a standardized model, whose slots are the initial ones."""
     if not isinstance(sampler, str) or sampler not in ("auto", *SAMPLERS):
         raise ValueError(f"sampler must be 'auto', 'blocked' or 'collapsed', got {sampler!r}")
-    (num_rows, num_columns), num_slots = table.shape, model.max_clusters
-    workload = Workload(num_rows, num_columns, num_columns**2, table.itemsize)
+    (num_rows, num_columns), num_slots = rows.values.shape, model.max_clusters
+    workload = Workload(
+        num_rows, num_columns, model.family.num_statistics(num_columns), rows.values.itemsize
+    )
     hardware = _find_hardware(workload, num_slots, shard_rows)
     if num_chains is None:
         num_chains = workload.default_num_chains()
     num_chains = as_count("num_chains", num_chains)
+    is_sharded = hardware.num_shards > 1
     if sampler == "auto":
-        sampler = "blocked" if hardware.num_shards > 1 else workload.choose_sampler(num_chains)
-    if sampler == "collapsed" and hardware.num_shards > 1:
+        is_blocked = is_sharded or not model.is_conjugate or model.family.prefers_blocked
+        sampler = "blocked" if is_blocked else workload.choose_sampler(num_chains)
+    if sampler == "collapsed":
+        require_conjugate(model, "the collapsed sampler")
+    if is_sharded and sampler == "collapsed":
         raise ValueError("the collapsed sampler cannot share out rows; use sampler='blocked'")
+    if is_sharded and rows.gaps is not None:
+        raise ValueError(
+            "rows cannot be shared out while Gaussian imputes missing values; use "
+            "shard_rows=False, or DiagonalGaussian, which integrates them out"
+        )
     block_size = workload.block_size(sampler, num_chains, num_slots, hardware)
     plan = Plan(
-        workload, hardware, sampler, num_chains, block_size, num_warmup, num_samples, num_slots, max_clusters
+        workload,
+        hardware,
+        sampler,
+        num_chains,
+        block_size,
+        num_warmup,
+        num_samples,
+        num_slots,
+        max_clusters,
     )
     plan.check_working_memory(num_slots)
     return plan

@@ -11,7 +11,7 @@ from jaxbnp.mixture import Mixture
 from jaxbnp.numerics.rows import Rows
 from jaxbnp.runner.plan import MAX_STRETCH
 from jaxbnp.samplers import chain
-from jaxbnp.samplers.chain import State
+from jaxbnp.samplers.moves import GibbsSweep, State, compact
 from jaxbnp.samplers.split_merge import Pass
 
 
@@ -55,7 +55,7 @@ class _Stretch(NamedTuple):
 
 
 def sweep(
-    move: chain.GibbsSweep, state: State, model: Mixture, rows: Rows, order: Order
+    move: GibbsSweep, state: State, model: Mixture, rows: Rows, order: Order
 ) -> tuple[State, dict[str, Array]]:
     """Run the sweeps of `order`, or until a chain runs out of slots.
 
@@ -63,12 +63,12 @@ def sweep(
     sweep needs anyway.
     """
     axis = move.chain_axis
-    keeps_clusters = move.refresh_period > 1 and not model.learns_family
+    keeps_clusters = move.refresh_period > 1 and model.keeps_clusters(rows)
 
     @functools.partial(jax.vmap, in_axes=axis, out_axes=axis)
     def refresh(state: State) -> tuple[State, Any]:
         if move.refresh_period > 1:
-            state = state._replace(labels=chain.compact(state.labels, model.max_clusters, rows)[0])
+            state = state._replace(labels=compact(state.labels, model.max_clusters, rows)[0])
         return state, chain.summarize(state.labels, *model.given(state.latent, rows))
 
     @functools.partial(jax.vmap, in_axes=axis, out_axes=(axis, axis, 0))
@@ -88,7 +88,10 @@ def sweep(
         else:
             state, clusters = refresh(stretch.state)
         state, clusters, values = sweep_chain(_keys(order.streams, stretch.sweep), state, clusters)
-        traces = {name: trace.at[done].set(values[name]) for name, trace in stretch.traces.items()}
+        traces = {
+            name: trace.at[done].set(values[name].astype(float))
+            for name, trace in stretch.traces.items()
+        }
         return _Stretch(stretch.sweep + 1, state, clusters, traces)
 
     state = jax.tree.map(lambda leaf: jnp.moveaxis(leaf, 0, axis), state)
@@ -96,8 +99,8 @@ def sweep(
     if keeps_clusters:
         clusters = jax.tree.map(jnp.zeros_like, jax.eval_shape(refresh, state)[1])
     traces = {
-        name: jnp.zeros((MAX_STRETCH, len(order.streams), *shape), dtype)
-        for name, (shape, dtype) in chain.trace_types(model).items()
+        name: jnp.zeros((MAX_STRETCH, len(order.streams), *shape))
+        for name, shape in chain.trace_shapes(model).items()
     }
     end = lax.while_loop(
         lambda stretch: (stretch.sweep < order.stop) & ~stretch.state.overflowed.any(),

@@ -5,7 +5,6 @@ import math
 import threading
 from typing import Any
 
-import jax
 import numpy as np
 
 from jaxbnp.mixture import Mixture
@@ -13,7 +12,7 @@ from jaxbnp.numerics.rows import Rows
 from jaxbnp.runner import hosts
 from jaxbnp.runner.plan import Plan
 from jaxbnp.samplers import chain
-from jaxbnp.samplers.chain import State
+from jaxbnp.samplers.moves import State
 
 NOT_STARTED = -1
 
@@ -36,15 +35,16 @@ class Record:
     _lock: threading.Lock = dataclasses.field(default_factory=threading.Lock)
 
     @classmethod
-    def empty(cls, model: Mixture, table: np.ndarray, plan: Plan) -> "Record":
-        types = {"sweep": ((), np.int32), "num_slots": ((), np.int32)}
-        types["labels"] = (len(table),), np.int32  # type: ignore[assignment]
-        for name, (shape, dtype) in chain.trace_types(model).items():
-            # The log joint gains a large constant on its way to the data's units.
-            kept = np.float64 if name == "log_joint" else jax.dtypes.canonicalize_dtype(dtype)
-            types[f"trace/{name}"] = (plan.num_samples, *shape), kept  # type: ignore[assignment]
-        for name, latent in chain.latent_types(model, Rows(table)).items():  # type: ignore[arg-type]
-            types[f"latent/{name}"] = latent.shape, latent.dtype
+    def empty(cls, model: Mixture, rows: Rows, plan: Plan) -> "Record":
+        floats = rows.values.dtype
+        types: dict[str, Any] = {"sweep": ((), np.int32), "num_slots": ((), np.int32)}
+        types["labels"] = (len(rows.values),), np.int32
+        # The log joint gains a large constant on its way to the data's units.
+        special = {"num_clusters": np.int32, "log_joint": np.float64}
+        for name, shape in chain.trace_shapes(model).items():
+            types[f"trace/{name}"] = (plan.num_samples, *shape), special.get(name, floats)
+        for name, shape in chain.latent_shapes(model, rows).items():
+            types[f"latent/{name}"] = shape, floats
         size = sum(math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in types.values())
         plan.check_memory(plan.num_chains * size)
         arrays = {
@@ -86,7 +86,7 @@ class Record:
         if samples.stop > 0:
             first, count = max(samples.start, 0), block.stop - block.start
             for name, trace in traces.items():
-                values = np.asarray(trace)[first - samples.start : len(samples), :count]
+                values = trace[first - samples.start :, :count]
                 self.arrays[f"trace/{name}"][block, first : samples.stop] = values.swapaxes(0, 1)
 
     def exchange(self, shares: list[slice]) -> None:

@@ -9,12 +9,11 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxbnp.mixture import Mixture
 from jaxbnp.runner import hosts
 from jaxbnp.runner.checkpoint import Checkpoint
 from jaxbnp.runner.plan import MAX_STRETCH, Plan
 from jaxbnp.runner.record import Record
-from jaxbnp.runner.workers import Workers
+from jaxbnp.runner.workers import Job, Workers
 
 
 class Interrupted(KeyboardInterrupt):
@@ -54,17 +53,8 @@ def _run_to_the_end(workers: Workers, plan: Plan, record: Record, checkpoint: Ch
             return
 
 
-def run(
-    key: np.ndarray,
-    model: Mixture,
-    table: np.ndarray,
-    start: int,
-    plan: Plan,
-    record: Record,
-    checkpoint: Checkpoint,
-    progress: Any,
-) -> None:
-    """Take `record` to the end of `plan`, for a standardized model."""
+def run(job: Job, plan: Plan, record: Record, checkpoint: Checkpoint, progress: Any) -> None:
+    """Take `record` to the end of `plan`."""
     progress_lock = threading.Lock()
 
     def report(num_sweeps: int) -> None:
@@ -72,7 +62,7 @@ def run(
             progress.update(num_sweeps * plan.hardware.num_hosts)
 
     try:
-        _run_to_the_end(Workers(key, model, table, start, plan, record, report), plan, record, checkpoint)
+        _run_to_the_end(Workers(job, plan, record, report), plan, record, checkpoint)
     except BaseException as error:
         # Processes cannot count on meeting again; they keep their last checkpoint.
         if jax.process_count() > 1 or record.arrays["sweep"].max() <= 0:

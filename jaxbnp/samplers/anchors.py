@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxbnp.families.base import ConjugateFamily
+from jaxbnp.families.base import Kernel
 from jaxbnp.numerics.random import fine_uniform, uniform_index
 from jaxbnp.numerics.rows import Rows
 
@@ -30,7 +30,7 @@ def _best_of_first(scores: Array, uniforms: Array) -> Array:
 
 
 def draw_anchors(
-    key: Array, family: ConjugateFamily, rows: Rows, labels: Array, sizes: Array, num_pairs: int
+    key: Array, family: Kernel, rows: Rows, labels: Array, sizes: Array, num_pairs: int
 ) -> Array:
     """Positions [2, pairs] among all rows.
 
@@ -47,8 +47,12 @@ def draw_anchors(
     slots = (counts < uniforms[0, :, None] * counts[-1]).sum(1)
 
     limits = jnp.full(num_pairs * (num_candidates + 1) + num_landmarks, num_rows)
-    ranks, indices = jnp.split(uniform_index(index_key, jnp.append(sizes[slots], limits)), [num_pairs])
-    candidates, plain, landmarks = jnp.split(indices, [num_pairs * num_candidates, len(limits) - num_landmarks])
+    ranks, indices = jnp.split(
+        uniform_index(index_key, jnp.append(sizes[slots], limits)), [num_pairs]
+    )
+    candidates, plain, landmarks = jnp.split(
+        indices, [num_pairs * num_candidates, len(limits) - num_landmarks]
+    )
     by_cluster = is_by_cluster(num_pairs)
     members = rows.find(labels == slots[by_cluster, None], ranks[by_cluster])
     candidates = candidates.reshape(num_pairs, -1).at[by_cluster].set(members[:, None])

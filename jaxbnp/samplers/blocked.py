@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxbnp.families.base import Clusters, ConjugateFamily, Parameters
+from jaxbnp.families.base import Clusters, Kernel, Parameters
 from jaxbnp.mixture import Mixture
 from jaxbnp.numerics import categorical
 from jaxbnp.numerics.backend import on_cpu, unfused
@@ -21,14 +21,15 @@ from jaxbnp.numerics.random import fine_uniform
 from jaxbnp.numerics.rows import PADDING, Rows
 from jaxbnp.numerics.tiles import to_tiles
 from jaxbnp.parameters import as_count
-from jaxbnp.priors import Prior
-from jaxbnp.samplers.chain import Info, Moved, State, compact, init, step_with
+from jaxbnp.priors.base import SeatingRule
+from jaxbnp.samplers.moves import Moved, State, compact
+from jaxbnp.samplers.steps import Info, init, step_with
 
 __all__ = ["Sweep", "init", "step"]
 
 
 def _choose_atoms(
-    weights_key: Array, race_key: Array, prior: Prior, sizes: Array, window: int
+    weights_key: Array, race_key: Array, prior: SeatingRule, sizes: Array, window: int
 ) -> tuple[Array, Array]:
     """The first atoms to arrive, and their log weights. Fresh ones number before the slots."""
     weights = prior.sample_weights(weights_key, sizes, window)
@@ -48,7 +49,7 @@ def _choose_atoms(
 
 
 def _allocate(
-    key: Array, family: ConjugateFamily, parameters: Parameters, log_weights: Array, data: Array
+    key: Array, family: Kernel, parameters: Parameters, log_weights: Array, data: Array
 ) -> Array:
     """For each row, a component drawn in proportion to weight times likelihood."""
     group = min(len(log_weights), 8 if on_cpu() else 32)
@@ -101,14 +102,23 @@ class Sweep:
             clusters,
         )
         parameters = family.sample_parameters(parameters_key, chosen)
-        redrawn = atoms[_allocate(rows.own_key(allocation_key), family, parameters, log_weights, rows.values)]
+        redrawn = atoms[
+            _allocate(rows.own_key(allocation_key), family, parameters, log_weights, rows.values)
+        ]
 
         num_atoms, current = window + model.max_clusters, window + labels
         is_in_window = jnp.zeros(num_atoms, bool).at[atoms].set(True)
         redrawn = jnp.where(is_in_window[current], redrawn, current)
         new_labels, count = compact(jnp.where(labels == PADDING, PADDING, redrawn), num_atoms, rows)
         overflowed = count > model.max_clusters
-        return Moved(jnp.where(overflowed, labels, new_labels), None, overflowed)
+        moved = Moved(jnp.where(overflowed, labels, new_labels), None, overflowed)
+        if model.is_conjugate:
+            return moved
+        positions = jnp.pad(clusters.position, [(0, 0), (window, 0)]).at[:, atoms].set(parameters)
+        kept = rows.maximum(jax.ops.segment_max(redrawn, new_labels, model.max_clusters)).clip(0)
+        return moved._replace(
+            positions=jnp.where(overflowed, clusters.position, positions[:, kept])
+        )
 
 
 def step(

@@ -1,65 +1,20 @@
-"""What every sampler shares: a chain's state, its start, and the step around a move."""
+"""One chain of a standardized model: its start, its description, and a step around a move."""
 
-import functools
-from typing import Any, ClassVar, NamedTuple, Protocol
+from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.scipy.special import entr
 
 from jaxbnp.families.base import Clusters
-from jaxbnp.mixture import Mixture
+from jaxbnp.mixture import IMPUTED, POSITIONS, Mixture
 from jaxbnp.numerics.rows import PADDING, Rows
-from jaxbnp.samplers import starts
+from jaxbnp.samplers import imputation, learning, metropolis, starts
+from jaxbnp.samplers.moves import Move, State, compact
 
-
-class State(NamedTuple):
-    """It holds nothing derived from the model or the data, so both may change between steps."""
-
-    labels: Array  # [n], using each of 0, ..., num_clusters - 1
-    overflowed: Array  # whether any step so far needed more than `max_clusters` slots
-    latent: dict[str, Array] = {}  # noqa: RUF012
-
-
-class Info(NamedTuple):
-    """A description of the state after a step."""
-
-    num_clusters: Array
-    entropy: Array  # -sum (n_k / n) log(n_k / n)
-    log_joint: Array  # log p(data, partition), in the data's units
-    overflowed: Array
-
-
-class Moved(NamedTuple):
-    labels: Array
-    clusters: Clusters | None  # if the move keeps them up to date; else the labels have no gaps
-    overflowed: Array
-
-
-class Move(Protocol):
-    """A transition of one chain that leaves the posterior of a standardized model invariant.
-
-    Given more slots and the same key, it makes the same draws.
-    """
-
-    def __call__(
-        self, key: Array, labels: Array, clusters: Clusters, model: Mixture, rows: Rows
-    ) -> Moved: ...
-
-
-class GibbsSweep(Move, Protocol):
-    # Where a runner should keep its chain axis.
-    chain_axis: ClassVar[int]
-    # How many sweeps may pass before the clusters are summarized afresh.
-    refresh_period: ClassVar[int]
-
-
-def compact(labels: Array, num_labels: int, rows: Rows) -> tuple[Array, Array]:
-    """Renumber labels from 0 without gaps, keeping their order; also count them."""
-    is_used = jnp.zeros(num_labels, jnp.int32).at[labels].set(1, wrap_negative_indices=False)
-    ranks = jnp.cumsum(rows.maximum(is_used), dtype=jnp.int32)
-    return jnp.where(labels == PADDING, PADDING, ranks[labels] - 1), ranks[-1]
+_METROPOLIS_STEPS, _METROPOLIS_STEPS_AT_START = 3, 200
 
 
 @jax.jit
@@ -72,82 +27,92 @@ def log_likelihood(clusters: Clusters, model: Mixture) -> Array:
     return jnp.where(clusters.size > 0, model.family.log_marginal(clusters), 0).sum()
 
 
-def trace_types(model: Mixture) -> dict[str, tuple[tuple[int, ...], Any]]:
-    """The shape and type of each value that `describe` gives."""
-    return {"num_clusters": ((), jnp.int32), "entropy": ((), float), "log_joint": ((), float)}
-
-
-def latent_types(model, rows): return {}
-def with_slots(state, num_slots): return state
+def trace_shapes(model: Mixture) -> dict[str, tuple[int, ...]]:
+    """Of the values that `describe` gives."""
+    learned = {name: hyperprior.shape for name, hyperprior in model.learned.items()}
+    return {"num_clusters": (), "entropy": (), "log_joint": (), **learned}
 
 
 def describe(state: State, clusters: Clusters, model: Mixture, rows: Rows) -> dict[str, Array]:
-    sizes = clusters.size
+    """Learned parameters are given on their unconstrained scales."""
+    sizes, (fixed, _) = clusters.size, model.given(state.latent, rows)
+    log_joint = fixed.prior.log_eppf(sizes) + log_likelihood(clusters, fixed)
+    for name, hyperprior in model.learned.items():
+        log_joint += hyperprior.natural_log_density(state.latent[name])
     return {
         "num_clusters": (sizes > 0).sum(dtype=jnp.int32),
         "entropy": entr(sizes / sizes.sum()).sum(),
-        "log_joint": model.prior.log_eppf(sizes) + log_likelihood(clusters, model),
+        "log_joint": log_joint,
+        **{name: state.latent[name] for name in model.learned},
     }
+
+
+def latent_shapes(model: Mixture, rows: Rows) -> dict[str, tuple[int, ...]]:
+    shapes = {name: hyperprior.shape for name, hyperprior in model.learned.items()}
+    if rows.gaps is not None:
+        shapes[IMPUTED] = rows.gaps.is_imputed.shape
+    if not model.is_conjugate:
+        shapes[POSITIONS] = model.family.size, model.max_clusters
+    return shapes
+
+
+def with_slots(state: State, num_slots: int) -> State:
+    """On the host: the same chains with room for so many clusters, which they must not exceed."""
+    if POSITIONS not in state.latent:
+        return state
+    positions = np.pad(state.latent[POSITIONS], [(0, 0), (0, 0), (0, num_slots)])
+    return state._replace(latent=state.latent | {POSITIONS: positions[..., :num_slots]})  # type: ignore[dict-item]
 
 
 def start(key: Array, labels: Array, model: Mixture, rows: Rows, num_clusters: Any = 0) -> State:
     """A state with so many clusters; as many as seem right if 0; `labels` if negative."""
-    chosen = starts.start(key, model, rows, num_clusters)
+    labels_key, base_key, update_key = jax.random.split(key, 3)
+    latent = {name: hyperprior.mode() for name, hyperprior in model.learned.items()}
+    if rows.gaps is not None:
+        latent[IMPUTED] = rows.values[rows.gaps.rows]
+    if not model.is_conjugate:
+        latent[POSITIONS] = model.family.sample_base(base_key, model.max_clusters)
+    fixed, _ = model.given(latent, rows)
+    chosen, overflowed = starts.start(labels_key, fixed, rows, num_clusters)
     labels = jnp.where((num_clusters < 0) | (labels == PADDING), labels, chosen)
-    return State(compact(labels, model.max_clusters, rows)[0], jnp.zeros((), bool), {})
-
-
-def transition(move, key, state, clusters, model, rows):
-    moved = move(key, state.labels, clusters, model, rows)
-    return State(moved.labels, state.overflowed | moved.overflowed, state.latent), moved.clusters
-
-
-def standardize(model: Mixture, data: Any) -> tuple[Mixture, Rows, Any]:
-    """`Mixture.standardize`, then rounding to the precision that JAX is set to."""
-    model, data, log_jacobian = model.standardize(data)
-    if model.needs_float64(data) and jnp.result_type(float) != jnp.float64:
-        raise ValueError(
-            "float32 cannot hold this model: a parameter is extreme, or rows lie too many units of "
-            "the family's scale from its mean. Run under jax.enable_x64(), as fit does by itself."
+    labels, _ = compact(labels, model.max_clusters, rows)
+    if not model.is_conjugate:
+        members = rows.members(labels, model.max_clusters)
+        latent[POSITIONS] = metropolis.update(
+            update_key, fixed.family, members, _METROPOLIS_STEPS_AT_START
         )
-    return model, Rows(jnp.asarray(data, float)), log_jacobian
+    return State(labels, overflowed & (num_clusters >= 0), latent)
 
 
-@jax.jit
-def _init(key: Array, model: Mixture, rows: Rows) -> State:
-    return start(key, jnp.zeros(rows.total_count, jnp.int32), model, rows)
-
-
-def init(key: Array, model: Mixture, data: Any) -> State:
-    """A random starting partition of `data` [n, d]."""
-    model, rows, _ = standardize(model, data)
-    return _init(key, model, rows)
-
-
-@functools.partial(jax.jit, static_argnames="move")
-def _step(move: Move, key: Array, state: State, model: Mixture, rows: Rows) -> tuple[State, Info]:
-    clusters = summarize(state.labels, model, rows)
-    labels, clusters, overflowed = move(key, state.labels, clusters, model, rows)
-    if clusters is None:
-        clusters = summarize(labels, model, rows)
-    else:
-        labels, _ = compact(labels, model.max_clusters, rows)
-    # Labels from a model with more slots would otherwise be dropped silently.
-    overflowed |= (
-        state.overflowed | ((state.labels < 0) | (state.labels >= model.max_clusters)).any()
-    )
-    return State(labels, overflowed), Info(**describe(state, clusters, model, rows), overflowed=overflowed)
-
-
-def step_with(
-    move: Move, key: Array, state: State, model: Mixture, data: Any
-) -> tuple[State, Info]:
-    model, rows, log_jacobian = standardize(model, data)
-    if jnp.shape(state.labels) != (rows.total_count,):
-        raise ValueError(
-            f"state.labels has shape {jnp.shape(state.labels)}, but data has {rows.total_count} "
-            "rows. A step takes one chain; use jax.vmap for several."
+def transition(
+    move: Move, key: Array, state: State, clusters: Clusters, model: Mixture, rows: Rows
+) -> tuple[State, Clusters | None]:
+    """Update the latent values and make `move`. Also the new clusters, where they are known."""
+    labels, latent = state.labels, dict(state.latent)
+    if latent:
+        key, prior_key, parameters_key, base_key, imputation_key = jax.random.split(key, 5)
+        latent |= learning.update_prior(
+            prior_key, model.prior, latent, clusters.size, rows.total_count
         )
-    state = state._replace(labels=jnp.asarray(state.labels, jnp.int32))
-    state, info = _step(move, key, state, model, rows)
-    return state, info._replace(log_joint=info.log_joint + log_jacobian)
+    fixed, complete = model.given(latent, rows)
+    if not model.is_conjugate:
+        members = rows.members(labels, model.max_clusters)
+        positions = metropolis.update(parameters_key, fixed.family, members, _METROPOLIS_STEPS)
+        clusters = clusters._replace(position=positions)
+
+    labels, clusters, overflowed, positions = move(key, labels, clusters, fixed, complete)
+
+    if not model.is_conjugate:
+        latent[POSITIONS] = positions
+    elif not model.keeps_clusters(rows):
+        clusters = summarize(labels, fixed, complete) if clusters is None else clusters
+        parameters = learning.sample_all_parameters(parameters_key, fixed.family, clusters)
+        latent |= learning.update_base(
+            base_key, model.family, latent, parameters, clusters.size > 0
+        )
+        if rows.gaps is not None:
+            labels, latent[IMPUTED] = imputation.impute(
+                imputation_key, labels, clusters.size, parameters, fixed, complete
+            )
+        clusters = None
+    return State(labels, state.overflowed | overflowed, latent), clusters

@@ -12,14 +12,15 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxbnp.families.base import Clusters, ConjugateFamily
+from jaxbnp.families.base import Clusters, ConjugateKernel
 from jaxbnp.mixture import Mixture
 from jaxbnp.numerics import categorical
 from jaxbnp.numerics.backend import on_cpu
 from jaxbnp.numerics.lanes import lanes_last, take_lanes
 from jaxbnp.numerics.rows import Rows
 from jaxbnp.samplers import slots
-from jaxbnp.samplers.chain import Info, Moved, State, init, step_with
+from jaxbnp.samplers.moves import Moved, State, require_conjugate
+from jaxbnp.samplers.steps import Info, init, step_with
 
 __all__ = ["Sweep", "init", "step"]
 
@@ -69,7 +70,7 @@ def _draw_slot(
 
 def _transfer(
     seating: _Seating,
-    family: ConjugateFamily,
+    family: ConjugateKernel,
     empty: Clusters,
     data: Array,
     moves: Array,
@@ -187,6 +188,7 @@ class Sweep:
     def __call__(
         self, key: Array, labels: Array, clusters: Clusters, model: Mixture, rows: Rows
     ) -> Moved:
+        require_conjugate(model, "the collapsed sampler")
         words = jax.random.bits(key, labels.shape, jnp.uint32)
         return Moved(*_reseat_rows(words, labels, clusters, model, rows.values))
 

@@ -19,7 +19,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxbnp.families.base import Clusters, ConjugateFamily
+from jaxbnp.families.base import Clusters, ConjugateKernel
 from jaxbnp.mixture import Mixture
 from jaxbnp.numerics.backend import in_float64, unfused
 from jaxbnp.numerics.random import fine_uniform, spread_indices
@@ -29,7 +29,8 @@ from jaxbnp.numerics.tiles import tile_length
 from jaxbnp.parameters import as_count
 from jaxbnp.samplers import slots
 from jaxbnp.samplers.anchors import draw_anchors, is_by_cluster
-from jaxbnp.samplers.chain import Info, Moved, State, compact, init, step_with
+from jaxbnp.samplers.moves import Moved, State, compact, require_conjugate
+from jaxbnp.samplers.steps import Info, init, step_with
 
 __all__ = ["Pass", "init", "step"]
 
@@ -67,7 +68,9 @@ def _deal_tile(
     chance = unfused(lambda log_odds: jax.nn.sigmoid(-jnp.abs(log_odds)), log_odds)
     threshold = jnp.maximum(chance * 2.0**32, 1).astype(jnp.uint32)
     rare = jnp.where(log_odds < 0, both[1], both[0])
-    is_rare = jnp.where(jnp.take(is_split, halves >> 1, mode="clip"), words < threshold, halves == rare)
+    is_rare = jnp.where(
+        jnp.take(is_split, halves >> 1, mode="clip"), words < threshold, halves == rare
+    )
     return jnp.where(is_rare, rare, rare ^ 1), jnp.where(is_rare, threshold, -threshold)
 
 
@@ -97,7 +100,7 @@ def _deal(key: Array, model: Mixture, members: Members, is_split: Array, count: 
     half, dtype = jnp.arange(num_halves, dtype=jnp.int32), members.tiles.values.dtype
 
     @in_float64
-    def summarize(family: ConjugateFamily, *arguments: Array) -> tuple[Any, ...]:
+    def summarize(family: ConjugateKernel, *arguments: Array) -> tuple[Any, ...]:
         halves, count, slot_of_label = arguments
         seen = members.replace(labels=halves, count=count, slot_of_label=slot_of_label)
         clusters = family.summarize(seen)
@@ -130,13 +133,17 @@ def _deal(key: Array, model: Mixture, members: Members, is_split: Array, count: 
             (dealing.log_marginals[1], log_marginal),
         )
 
-    log_chance, log_marginal = in_float64(lambda: (jnp.zeros(len(is_split)), jnp.zeros(num_halves)))()
+    log_chance, log_marginal = in_float64(
+        lambda: (jnp.zeros(len(is_split)), jnp.zeros(num_halves))
+    )()
     start = _Dealing(members.labels, log_chance, (jnp.zeros(num_halves),) * 2, (log_marginal,) * 2)
     end = lax.fori_loop(0, len(bounds) - 1, deal_batch, start)
     return end._replace(log_chance=members.tiles.total(end.log_chance))
 
 
-def _log_split_ratios(model: Mixture, dealing: _Dealing, anchor_halves: Array, thrift: Any) -> Array:
+def _log_split_ratios(
+    model: Mixture, dealing: _Dealing, anchor_halves: Array, thrift: Any
+) -> Array:
     """Each split's acceptance ratio, but for the factors that depend on the number of clusters.
 
     `anchor_halves` hold the anchors that were drawn by cluster, which a split makes likelier.
@@ -189,8 +196,15 @@ class Pass:
     num_pairs: int
 
     def __call__(
-        self, key: Array, labels: Array, clusters: Clusters, model: Mixture, rows: Rows, thrift: Any = 0
+        self,
+        key: Array,
+        labels: Array,
+        clusters: Clusters,
+        model: Mixture,
+        rows: Rows,
+        thrift: Any = 0,
     ) -> Moved:
+        require_conjugate(model, "split-merge")
         anchor_key, order_key, deal_key, accept_key = jax.random.split(key, 4)
         num_slots, num_rows, num_halves = model.max_clusters, len(labels), 2 * self.num_pairs
         sizes = rows.total(jax.ops.segment_sum(jnp.ones_like(labels), labels, num_slots))

@@ -1,5 +1,7 @@
 """Starting partitions: near the posterior where clusters are plain to see, and all different."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
@@ -45,15 +47,37 @@ def _thin(model: Mixture, seeds: Array, reaches: Array, is_seed: Array) -> Array
     return lax.fori_loop(0, len(slots), visit, is_seed)
 
 
-def start(key: Array, model: Mixture, rows: Rows, num_clusters: Array | int = 0) -> Array:
+def _cover(key: Array, columns: Array, rows: Rows, num_slots: int) -> tuple[Array, Array]:
+    """Labels under which no cluster spans 2 in any of `columns` [d, n]; and if slots ran out.
+
+    Each cluster reaches out from the lowest row left, which in one dimension takes the fewest.
+    """
+
+    def narrow(is_member: Array, column: Array) -> tuple[Array, None]:
+        lowest = -rows.maximum(-jnp.where(is_member & ~jnp.isnan(column), column, jnp.inf).min())
+        return is_member & ~(column - 1 >= lowest + 1), None
+
+    def add_cluster(label: Array, labels: Array) -> Array:
+        return jnp.where(lax.scan(narrow, labels < 0, columns)[0], label.astype(jnp.int32), labels)
+
+    columns *= jax.random.rademacher(key, (len(columns), 1), columns.dtype)
+    labels = lax.fori_loop(0, num_slots, add_cluster, jnp.full(columns.shape[1], -1, jnp.int32))
+    return labels.clip(0), rows.maximum(-labels.min()) > 0
+
+
+def start(key: Array, model: Mixture, rows: Rows, num_clusters: Any) -> tuple[Array, Array]:
     """Labels that give each row to the nearest of `num_clusters` far-apart rows.
 
     If that is 0, three quarters of the slots get a seed, and seeds that seem to share a cluster
-    are thinned by a margin that differs from chain to chain.
+    are thinned by a margin that differs from chain to chain. A family with bounded components gets
+    a partition that it allows instead, and the second result says if that needs more slots.
     """
+    if len(bounded := model.family.bounded_columns(rows.values.T)):
+        return _cover(key, bounded, rows, model.max_clusters)
     sample_key, seed_key, margin_key = jax.random.split(key, 3)
     indices = spread_indices(sample_key, rows.total_count, min(rows.total_count, _MAX_SAMPLE))
     count = jnp.where(num_clusters > 0, num_clusters, max(3 * model.max_clusters // 4, 1))
+    count = jnp.minimum(count, model.prior.most_clusters(model.max_clusters))
     seeds, radii = _choose_seeds(seed_key, model, rows.take(rows.values, indices).T, count)
     margin = jnp.where(num_clusters > 0, 0, 1.5 * 3 ** fine_uniform(margin_key, ()))
     is_kept = _thin(model, seeds, margin * radii, jnp.arange(len(radii)) < count)
@@ -62,4 +86,6 @@ def start(key: Array, model: Mixture, rows: Rows, num_clusters: Array | int = 0)
         distances = model.family.distance(tile.T[:, None], seeds[..., None])
         return jnp.where(is_kept[:, None], distances, jnp.inf).argmin(0).astype(jnp.int32)
 
-    return lax.map(label_tile, to_tiles(rows.values, 0)).ravel()[: len(rows.values)]
+    return lax.map(label_tile, to_tiles(rows.values, 0)).ravel()[: len(rows.values)], jnp.zeros(
+        (), bool
+    )

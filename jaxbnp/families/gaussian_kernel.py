@@ -1,6 +1,7 @@
-"""The Gaussian family's formulas, in coordinates where the base has mean 0 and scale I."""
+"""The Gaussian family's formulas, in coordinates where the base has mean 0 and a scale near I."""
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -9,8 +10,10 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxbnp.families.base import ConjugateFamily
+from jaxbnp.families.base import ConjugateKernel
 from jaxbnp.numerics import linalg
+from jaxbnp.numerics.backend import in_float64
+from jaxbnp.numerics.projection import project
 from jaxbnp.numerics.random import log_gamma
 from jaxbnp.numerics.rows import Members
 from jaxbnp.numerics.scatter import cluster_scatter
@@ -47,31 +50,68 @@ def _least_ratio(like: Array) -> float:
     return math.sqrt(jnp.finfo(like.dtype).eps)
 
 
-class StandardGaussian(ConjugateFamily):
-    """cov ~ InverseWishart(df, I), mu ~ Normal(0, cov / kappa), x ~ Normal(mu, cov).
+def needs_float64(kappa: Any, df: Any, dimension: int, data: Any) -> bool:
+    spare_df = df - (dimension - 1)
+    is_usual = np.all((kappa > 1e-20) & (kappa < 1e20) & (1e-4 * df < spare_df) & (spare_df < 1e5))
+    distances = np.nan_to_num(np.fmax.reduce(np.abs(data), axis=1))
+    rows = np.argpartition(distances, max(len(data) - 2, 0))[-2:]
+    *second, farthest = distances[rows]
+    # Two far rows can share a cluster, whose width may be as small as 1 / sqrt(df + n).
+    reach = max(second, default=0) * math.sqrt(np.max(df) + len(data))
+    for dtype, lone_limit in _MAX_LONE_DISTANCE.items():
+        if reach * float(np.finfo(dtype).eps) <= _MAX_ROUNDING and farthest <= lone_limit:
+            return dtype is np.float64 or not is_usual
+    raise ValueError(
+        f"row {rows[-1]} lies {farthest:.3g} units of the family's scale from its mean, "
+        "too far for float64. Look for placeholder values, or transform the data."
+    )
 
-    Given m rows with mean y and scatter S the posterior has kappa + m, df + m, the mean
-    m y / (kappa + m) and the scale I + S + y y' kappa m / (kappa + m).
+
+def check_scale(values: dict[str, Any], reach: float) -> None:
+    if "scale" in values and reach > _MAX_ROUNDING * math.sqrt(np.min(values["scale"])):
+        raise ValueError(
+            "the learned scale has fallen to the rounding error of the data. Tied or rounded values "
+            "and constant columns pull it to 0: give its distribution a positive lower bound. If "
+            "the clusters really are so narrow, run under jax.enable_x64()."
+        )
+
+
+def _aligned(parameter: Array, num_axes: int, like: Array) -> Array:
+    """A parameter of so many axes, and perhaps a lane axis, set to broadcast with `like` [d, ...]."""
+    num_missing = like.ndim - 1 - (parameter.ndim - num_axes)
+    return jnp.expand_dims(parameter, range(num_axes, num_axes + num_missing))
+
+
+class GaussianKernel(ConjugateKernel):
+    """cov ~ InverseWishart(df, B), mu ~ Normal(0, cov / kappa), x ~ Normal(mu, cov).
+
+    B is I, or diag(scale) where that is learned, or `correlation`. Given m rows with mean y and
+    scatter S the posterior has kappa + m, df + m, the mean m y / (kappa + m) and the scale
+    B + S + y y' kappa m / (kappa + m).
     """
 
     kappa: Any
     df: Any
+    scale: Any = None
+    correlation: Any = None
 
     def needs_float64(self, data: Any) -> bool:
-        spare_df = self.df - (data.shape[1] - 1)
-        is_extreme = not (1e-20 < self.kappa < 1e20 and 1e-4 * self.df < spare_df < 1e5)
-        distances = np.abs(data).max(axis=1)
-        rows = np.argpartition(distances, max(len(data) - 2, 0))[-2:]
-        *second, farthest = distances[rows]
-        # Two far rows can share a cluster, whose width may be as small as 1 / sqrt(df + n).
-        reach = max(second, default=0) * math.sqrt(self.df + len(data))
-        for dtype, lone_limit in _MAX_LONE_DISTANCE.items():
-            if reach * float(np.finfo(dtype).eps) <= _MAX_ROUNDING and farthest <= lone_limit:
-                return dtype is np.float64 or is_extreme
-        raise ValueError(
-            f"row {rows[-1]} lies {farthest:.3g} units of the family's scale from its mean, "
-            "too far for float64. Look for placeholder values, or transform the data."
-        )
+        is_narrow = self.correlation is not None and np.linalg.cond(self.correlation) > 1e3
+        return needs_float64(self.kappa, self.df, data.shape[1], data) or is_narrow
+
+    def num_statistics(self, num_columns: int) -> int:
+        return num_columns**2
+
+    def _base(self, like: Array) -> tuple[Array, Array]:
+        """B and its whitener, set to broadcast with `like` [d, ...]."""
+        if self.correlation is not None:
+            base = _aligned(self.correlation, 2, like)
+            return base, linalg.inverse_cholesky(base)
+        identity = linalg.with_batch_axes(jnp.eye(len(like)), like.ndim - 1)
+        if self.scale is None:
+            return identity, identity
+        scale = _aligned(self.scale, 1, like)
+        return identity * scale, identity / jnp.sqrt(scale)
 
     def _log_normalizer(self, size: Array, posterior: Whitening) -> Array:
         dimension, size = len(posterior.center), jnp.maximum(size, 0)
@@ -88,11 +128,14 @@ class StandardGaussian(ConjugateFamily):
 
     def empty(self, x: Array) -> GaussianClusters:
         zeros = jnp.zeros_like(x)
-        identity = zeros + linalg.with_batch_axes(jnp.eye(len(x)), x.ndim - 1)
-        return self._clusters(zeros[0], whitening(zeros, identity))
+        return self._clusters(zeros[0], whitening(zeros, zeros + self._base(x)[1]))
 
     def summarize(self, members: Members) -> GaussianClusters:
-        size, mean, whitener = cluster_scatter(members, jnp.ones(members.tiles.values.shape[-1]))
+        base, _ = self._base(jnp.zeros((members.tiles.values.shape[-1], 1)))
+        return self.from_moments(*cluster_scatter(members, base))
+
+    def from_moments(self, size: Array, mean: Array, whitener: Array) -> GaussianClusters:
+        """`whitener` is that of B + S."""
         kappa = self.kappa + size
         # The base mean enters as an update, which stays accurate however far away it is.
         posterior, _ = whitening(jnp.zeros_like(mean), whitener).update(
@@ -138,8 +181,10 @@ class StandardGaussian(ConjugateFamily):
     def log_marginal(self, clusters: GaussianClusters) -> Array:
         size, dimension = clusters.size, len(clusters.posterior.center)
         columns = linalg.with_batch_axes(np.arange(dimension), size.ndim)
+        base_whitener = self._base(jnp.zeros(columns.shape))[1]
         return (
             linalg.total(log_rising((self.df - columns) / 2, size / 2))
+            - self.df * linalg.total(jnp.log(linalg.diagonal(base_whitener)))
             + (self.df + size) * clusters.posterior.log_determinant()
             - dimension / 2 * (size * math.log(math.pi) + jnp.log1p(size / self.kappa))
         )
@@ -149,7 +194,7 @@ class StandardGaussian(ConjugateFamily):
         center, whitener = clusters.posterior.dense()
         dimension = len(center)
         gamma_key, normal_key = jax.random.split(key)
-        row = jnp.arange(dimension)[:, None]
+        row = linalg.with_batch_axes(jnp.arange(dimension), clusters.size.ndim)
         degrees = self.df - (dimension - 1 - row) + clusters.size
         log_roots = (math.log(2) + log_gamma(gamma_key, degrees / 2)) / 2
         normals = jax.random.normal(normal_key, whitener.shape)
@@ -175,3 +220,54 @@ class StandardGaussian(ConjugateFamily):
             images = linalg.einsum("knj,ijk->kni", offsets, parameters.whitener)
             distance = jnp.square(images - parameters.shift.T[:, None]).sum(-1)
         return log_normalizer - distance / 2
+
+    def log_predictive_of_observed(
+        self, clusters: GaussianClusters, x: Array, is_imputed: Array
+    ) -> Array:
+        """A Student-t's marginals keep its degrees of freedom."""
+        center, whitener = clusters.posterior.dense()
+        projection = project(whitener, linalg.apply(whitener, x - center), is_imputed)
+        degrees, widening = (
+            self.df - (len(x) - 1) + clusters.size,
+            1 + 1 / (self.kappa + clusters.size),
+        )
+        count = len(x) - is_imputed.sum(0)
+        return (
+            clusters.posterior.log_determinant()
+            + projection.log_volume
+            + log_rising(degrees / 2, count / 2)
+            - count / 2 * jnp.log(math.pi * widening)
+            - (degrees + count) / 2 * jnp.log1p(projection.distance / widening)
+        )
+
+    def impute(
+        self, key: Array, parameters: GaussianParameters, x: Array, is_imputed: Array
+    ) -> tuple[Array, Array]:
+        @in_float64
+        def redraw(
+            parameters: GaussianParameters, row: Array, normals: Array
+        ) -> tuple[Array, Array]:
+            center, whitener, shift, log_normalizer = parameters
+            projection = project(whitener, linalg.apply(whitener, row - center) - shift, is_imputed)
+            log_volume = projection.log_volume + is_imputed.sum(0) * math.log(2 * math.pi) / 2
+            log_density = log_normalizer + log_volume - projection.distance / 2
+            row += projection.step + linalg.apply(projection.root, normals)
+            return log_density.astype(x.dtype), row.astype(x.dtype)
+
+        return redraw(parameters, x, jax.random.normal(key, x.shape))
+
+    def learned_likelihoods(
+        self, parameters: GaussianParameters, is_occupied: Array
+    ) -> dict[str, Callable[[Array], Array]]:
+        """The inverse Wishart's density is scale^(df / 2) exp(-scale precision / 2) in each column."""
+        precisions = jnp.where(is_occupied, jnp.square(parameters.whitener), 0).sum((0, -1))
+        power = self.df * is_occupied.sum()
+        # About its peak, since a power of thousands would leave float32 few digits.
+        return {
+            "scale": lambda scale: (
+                power / 2 * (jnp.log(ratio := scale * precisions / power) - (ratio - 1))
+            )
+        }
+
+    def check_learned(self, values: dict[str, Any], reach: float) -> None:
+        check_scale(values, reach)
