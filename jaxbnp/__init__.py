@@ -16,10 +16,10 @@ from jaxbnp.families import (
     Product,
     UniformLocation,
 )
-from jaxbnp.fit import fit
+from jaxbnp.fit import ConvergenceWarning, fit
 from jaxbnp.mixture import Mixture
 from jaxbnp.numerics.random import log_gamma
-from jaxbnp.posterior import Posterior
+from jaxbnp.posterior import Posterior, load
 from jaxbnp.priors import DirichletProcess, FiniteDirichlet, MixtureOfFiniteMixtures, PitmanYor
 from jaxbnp.runner.run import Interrupted
 from jaxbnp.runner.workers import TooManyClustersError
@@ -31,6 +31,7 @@ __all__ = [
     "Binomial",
     "Categorical",
     "ColumnFamily",
+    "ConvergenceWarning",
     "DiagonalGaussian",
     "DirichletProcess",
     "FiniteDirichlet",
@@ -48,6 +49,7 @@ __all__ = [
     "TooManyClustersError",
     "UniformLocation",
     "fit",
+    "load",
     "log_gamma",
     "priors",
     "processes",

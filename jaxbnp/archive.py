@@ -19,7 +19,9 @@ def write(
     path: Path, kind: str, version: int, header: dict[str, Any], arrays: dict[str, np.ndarray]
 ) -> None:
     """Whenever this stops, `path` is the whole old file or the whole new one."""
-    text = json.dumps({"format": f"jaxbnp {kind}", "version": version, **header})
+    text = json.dumps(
+        {"format": f"jaxbnp {kind}", "version": version, "arrays": sorted(arrays), **header}
+    )
     path = path.resolve()
     draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.tmp")
     try:
@@ -49,4 +51,12 @@ def read(path: Path, kind: str, version: int) -> tuple[dict[str, Any], dict[str,
         raise ArchiveError(
             f"{path} has format version {found_version}, and this release reads version {version}"
         )
+    if sorted(arrays) != header["arrays"]:
+        raise ArchiveError(f"{path} is damaged: arrays are missing")
     return header, arrays
+
+
+def group(arrays: dict[str, np.ndarray], name: str) -> dict[str, np.ndarray]:
+    """The arrays called `name/...`, by the rest of their names."""
+    prefix = f"{name}/"
+    return {key.removeprefix(prefix): arrays[key] for key in arrays if key.startswith(prefix)}

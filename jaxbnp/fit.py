@@ -1,7 +1,10 @@
 """From data to a posterior."""
 
+import dataclasses
+import functools
 import numbers
 import os
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -9,23 +12,28 @@ import jax
 import numpy as np
 from tqdm.auto import tqdm
 
+from jaxbnp.descriptions import describe, digest
 from jaxbnp.families import Family
 from jaxbnp.families.automatic import choose_family
-from jaxbnp.fingerprints import fingerprint
 from jaxbnp.mixture import Mixture
-from jaxbnp.parameters import as_count, as_real, is_traced, require
+from jaxbnp.parameters import as_count, is_traced
 from jaxbnp.posterior import Posterior
 from jaxbnp.priors import DirichletProcess, Prior
 from jaxbnp.runner import hosts
 from jaxbnp.runner.checkpoint import Checkpoint
-from jaxbnp.runner.plan import make_plan
+from jaxbnp.runner.plan import Plan, make_plan
 from jaxbnp.runner.record import Record
-from jaxbnp.runner.run import run
-from jaxbnp.runner.start import read_start
+from jaxbnp.runner.results import make_posterior
+from jaxbnp.runner.run import run, saving_on_error
+from jaxbnp.runner.start import Start, read_start
 from jaxbnp.runner.workers import Job
-from jaxbnp.tables import as_table
+from jaxbnp.tables import Table, as_table
 
 _SECONDS_BEFORE_PROGRESS_BAR = 10
+
+
+class ConvergenceWarning(UserWarning):
+    """A run spent its budget before its diagnostics passed."""
 
 
 def fit(
@@ -35,8 +43,9 @@ def fit(
     family: Family | None = None,
     sampler: str = "auto",
     num_chains: int | None = None,
-    num_warmup: int = 300,
-    num_samples: int = 300,
+    num_warmup: int | None = None,
+    num_samples: int | None = None,
+    max_sweeps: int | None = None,
     seed: Any = 0,
     progress: bool | None = None,
     initial_slots: int = 24,
@@ -49,13 +58,16 @@ def fit(
     """Sample the posterior of a mixture's partition by Gibbs sweeps and split-merge moves.
 
     Args:
-        data: [n] or [n, d] numbers, as a list, an array or a data frame.
+        data: [n] or [n, d], as a list, an array or a data frame. NaN and nulls are missing values.
         prior: by default `DirichletProcess(1.0)`.
-        family: by default `Gaussian()`, whose base measure follows the data.
+        family: by default `Gaussian()` for numbers, whose base follows the data, and
+            `Categorical()` for text, booleans and categories.
         sampler: "blocked", "collapsed", or "auto" to choose by size and device.
         num_chains: by default, as many as suit the data and the device.
-        num_warmup: sweeps of each chain to discard.
-        num_samples: sweeps of each chain to keep.
+        num_warmup: sweeps of each chain to discard. By default 256, or 128 past 20,000 rows.
+        num_samples: sweeps of each chain to keep. By default the run lengthens until its
+            diagnostics pass, and discards its first third.
+        max_sweeps: how far it may lengthen. By default about 100 CPU-seconds' worth.
         seed: an integer or a JAX key. On one CPU the same seed gives the same draws.
         progress: whether to show a bar. By default one appears after 10 seconds.
         initial_slots: room for clusters at the start. It doubles whenever a chain needs more.
@@ -68,8 +80,11 @@ def fit(
         shard_rows: whether to share out the rows, and not the chains, among all devices. By
             default, only if one device cannot hold them.
 
+    Warns:
+        ConvergenceWarning: if the diagnostics have not passed by `max_sweeps`.
+
     Raises:
-        TypeError, ValueError: for bad input, before anything compiles.
+        TypeError, ValueError: for bad input, before any sampler compiles.
         MemoryError: if the run cannot fit.
         TooManyClustersError: if a chain needs more than `max_clusters` clusters.
         ArchiveError: if the checkpoint is damaged or from another run.
@@ -77,95 +92,105 @@ def fit(
     """
     if is_traced(data, prior, family, seed):
         raise TypeError("fit cannot run under jit or vmap; use jaxbnp.samplers there")
-    table, key = as_table(data), _key_data(seed)
-    prior = DirichletProcess() if prior is None else prior
-    family = choose_family(table) if family is None else family
-    max_clusters = as_count("max_clusters", max_clusters)
-    require(
-        "checkpoint_seconds",
-        as_real("checkpoint_seconds", checkpoint_seconds),
-        lambda s: s >= 0,
-        "at least 0",
-    )
-    model = Mixture(prior, family, min(as_count("initial_slots", initial_slots), max_clusters))
-    model, rows, log_jacobian = model.standardize(table)
-    dtype = np.float64 if model.needs_float64(rows) or jax.enable_x64.value else np.float32
-    rows = rows.replace(values=rows.values.astype(dtype, copy=False))
+    with hosts.failing_together():
+        table, words = as_table(data), _seed_words(seed)
+        max_clusters = as_count("max_clusters", max_clusters)
+        given = Mixture(
+            DirichletProcess() if prior is None else prior,
+            choose_family(table) if family is None else family,
+            min(as_count("initial_slots", initial_slots), max_clusters),
+        )
+        given = given.replace(family=given.family.resolve(table))
+        first = read_start(start, len(table.values), max_clusters)
+        job = _make_job(given, table, words, first)
+        model = job.standardized
+        plan = make_plan(
+            model,
+            job.rows,
+            sampler=sampler,
+            num_chains=first.num_chains if num_chains is None else num_chains,
+            lengths=(num_warmup, num_samples, max_sweeps),
+            max_clusters=max_clusters,
+            shard_rows=shard_rows,
+            may_share_starts=first.num_chains is None,
+        )
+        record = Record.empty(model, job.rows, plan)
+        first.fill(record, plan)
+        identify = functools.partial(_identity, given, family, table, words, first, plan)
+        saved = Checkpoint(
+            None if checkpoint is None else Path(checkpoint), checkpoint_seconds, identify
+        )
+        plan = saved.resume(plan, record)
+    plan = _agreed(plan, record, saved)
 
-    def with_slots(num_slots: int) -> Mixture:
-        seating = prior.standardize(rows.total_count, num_slots)
-        return model.replace(prior=seating, max_clusters=num_slots).with_floats(dtype)
-
-    first = read_start(start, rows.total_count, max_clusters)
-    plan = make_plan(
-        model,
-        rows,
-        sampler=sampler,
-        num_chains=first.num_chains if num_chains is None else num_chains,
-        num_warmup=as_count("num_warmup", num_warmup, minimum=0),
-        num_samples=as_count("num_samples", num_samples),
-        max_clusters=max_clusters,
-        shard_rows=shard_rows,
-    )
-    record = Record.empty(model, rows, plan)
-    first.fill(record, plan)
-
-    def identify() -> dict[str, Any]:
-        return {
-            "data": fingerprint([table.values, table.levels]),
-            "prior": fingerprint(prior),
-            "family": fingerprint(family),
-            "start": fingerprint(first),
-            "seed": key.tolist(),
-            "sampler": plan.sampler,
-            "num_chains": plan.num_chains,
-            "num_warmup": plan.num_warmup,
-            "initial_slots": plan.initial_slots,
-            "precision": rows.values.dtype.name,
-        }
-
-    saved = Checkpoint(
-        None if checkpoint is None else Path(checkpoint), checkpoint_seconds, identify
-    )
-    plan = saved.resume(plan, record)
-    if jax.process_count() > 1:
-        sizes = {"num_samples": plan.num_samples, "number of cores": plan.block_size}
-        progress_so_far = [checkpoint is None, fingerprint(record.arrays["sweep"])]
-        hosts.require_agreement(saved.identity | sizes | {"checkpoint": progress_so_far})
-    with tqdm(
+    bar = tqdm(
         total=plan.num_chains * plan.num_sweeps,
         initial=int(record.arrays["sweep"].clip(0).sum()),
         unit="sweep",
         unit_scale=True,
         disable=not (progress or progress is None),
         delay=0 if progress else _SECONDS_BEFORE_PROGRESS_BAR,
-    ) as bar:
-        run(Job(key, with_slots, rows, first.code), plan, record, saved, bar)
-    traces = record.group("trace")
-    traces["log_joint"] += log_jacobian
-    learned = {
-        name: each.natural(traces.pop(name).astype(float)) for name, each in model.learned.items()
-    }
-    return Posterior(
-        **traces,
-        learned=learned,
-        final_labels=record.arrays["labels"],
-        prior=prior,
-        family=family,
-        sampler=plan.sampler,
     )
+    with bar, saving_on_error(plan, record, saved):
+        for finished in run(job, plan, record, saved, bar):
+            posterior = make_posterior(given, model, table, words, finished, record)
+            if plan.max_sweeps is None or posterior.converged:
+                return posterior
+    warnings.warn(
+        f"the chains have not converged in {plan.max_sweeps:,} sweeps: "
+        f"{'; '.join(posterior.failures[:4])}. Try a larger max_sweeps (with checkpoint= the run "
+        "goes on from here), fewer columns or DiagonalGaussian, and look at jaxbnp.plot.traces.",
+        ConvergenceWarning,
+        stacklevel=2,
+    )
+    return posterior
 
 
-def _key_data(seed: Any) -> np.ndarray:
-    """Two well-mixed words. Below 2^32 an integer gives the same as `jax.random.key` of it."""
+def _make_job(given: Mixture, table: Table, words: list[int], first: Start) -> Job:
+    model, rows, log_jacobian = given.standardize(table)
+    dtype = np.float64 if model.needs_float64(rows) or jax.enable_x64.value else np.float32
+    rows = rows.replace(values=rows.values.astype(dtype, copy=False))
+    key = np.random.SeedSequence(words).generate_state(2)
+    return Job(key, given.prior, model, rows, first.code, log_jacobian)
+
+
+def _identity(
+    given: Mixture, family: Family | None, table: Table, words: list[int], first: Start, plan: Plan
+) -> dict[str, Any]:
+    """What a checkpoint must share with a call. Defaults count as left out, not by their values."""
+    return {
+        "data": [digest(table.values), describe(table.levels)],
+        "prior": describe(given.prior),
+        "family": describe(family),
+        "start": first.num_clusters if first.labels is None else digest(first.labels),
+        "seed": words,
+        "sampler": plan.sampler,
+        "num_chains": plan.num_chains,
+        "num_warmup": plan.num_warmup,
+        "initial_slots": plan.initial_slots,
+        "precision": plan.workload.item_size,
+    }
+
+
+def _agreed(plan: Plan, record: Record, checkpoint: Checkpoint) -> Plan:
+    """With the blocks of process 0, once all processes are known to have made the same call."""
+    if jax.process_count() == 1:
+        return plan
+    others = {name: getattr(plan, name) for name in ("num_samples", "max_sweeps", "max_clusters")}
+    others["shard_rows"] = plan.hardware.num_shards
+    others["checkpoint"] = [checkpoint.path is None, digest(record.arrays["sweep"])]
+    hosts.require_agreement(checkpoint.identity | others)
+    return dataclasses.replace(plan, block_size=hosts.gather(plan.block_size)[0])
+
+
+def _seed_words(seed: Any) -> list[int]:
+    """Below 2^32 an integer gives the same as `jax.random.key` of it."""
     if isinstance(seed, numbers.Integral) and not isinstance(seed, bool):
-        words = [*divmod(int(seed) % 2**64, 2**32)]
-    elif isinstance(seed, jax.Array) and jax.dtypes.issubdtype(seed.dtype, jax.dtypes.prng_key):
+        return [*divmod(int(seed) % 2**64, 2**32)]
+    if isinstance(seed, jax.Array) and jax.dtypes.issubdtype(seed.dtype, jax.dtypes.prng_key):
         if seed.shape:
             raise ValueError(f"seed must be one key, got an array of shape {seed.shape}")
-        words = jax.random.key_data(seed).tolist()
-    elif getattr(seed, "dtype", None) == np.uint32 and seed.shape == (2,):
-        words = seed.tolist()
-    else:
-        raise TypeError(f"seed must be an integer or a JAX key, got {seed!r}")
-    return np.random.SeedSequence(words).generate_state(2)
+        return jax.random.key_data(seed).tolist()
+    if getattr(seed, "dtype", None) == np.uint32 and seed.shape == (2,):
+        return seed.tolist()
+    raise TypeError(f"seed must be an integer or a JAX key, got {seed!r}")

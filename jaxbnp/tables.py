@@ -34,6 +34,42 @@ class Table:
         names, levels = (tuple(each[i] for i in columns) for each in (self.names, self.levels))
         return Table(self.values[:, np.array(columns)], names, levels)
 
+    def position(self, column: Any) -> int:
+        """Of a column given by its name, or else by its position."""
+        if column in self.names:
+            return self.names.index(column)
+        if isinstance(column, numbers.Integral) and 0 <= int(column) < len(self.names):
+            return int(column)
+        raise ValueError(f"there is no column {column!r}; the data has {list(self.names)[:50]}")
+
+    @property
+    def is_named(self) -> bool:
+        return self.names != tuple(range(len(self.names)))
+
+    def placed_in(self, fitted: "Table", columns: Any = None) -> "Table":
+        """These new rows as rows of `fitted`. If they are only its `columns`, the rest is missing.
+
+        Columns match by name where both tables have names, and else by position.
+        """
+        wanted = np.atleast_1d(np.asarray(fitted.names if columns is None else columns, object))
+        places = list(range(len(fitted.names)) if columns is None else map(fitted.position, wanted))
+        own = self
+        if self.is_named and fitted.is_named and len(self.names) > 1:
+            own = self.select([self.position(fitted.names[place]) for place in places])
+        if len(own.names) != len(places):
+            raise ValueError(
+                f"the new rows have {len(own.names)} column(s), but must have {len(places)}. One "
+                "row is written [[...]]."
+            )
+        values, levels = (
+            np.full((len(own.values), len(fitted.names)), np.nan),
+            [None] * len(fitted.names),
+        )
+        values[:, places] = own.values
+        for place, own_levels in zip(places, own.levels, strict=True):
+            levels[place] = own_levels  # type: ignore[call-overload]
+        return Table(values, fitted.names, tuple(levels))
+
     def entry(self, row: int, column: int) -> Any:
         value, levels = self.values[row, column], self.levels[column]
         if levels is not None and not np.isnan(value):
@@ -198,13 +234,19 @@ def _from_array(data: Any) -> Table:
         raise TypeError(f"data must be a list, an array or a data frame, got {type(data).__name__}")
     if array.dtype.kind in "mM":
         raise TypeError(f"data holds {array.dtype} values, not numbers")
+    _with_columns(array)
     is_masked = np.ma.getmaskarray(data) if np.ma.isMA(data) else False
-    if np.can_cast(array.dtype, np.longdouble):
+    is_mixed = (
+        isinstance(data, list | tuple)
+        and len({*map(_kind, np.array(data[0], object).flat)} - {None}) > 1
+    )
+    if np.can_cast(array.dtype, np.longdouble) and not is_mixed:
         # One memory order gives one order of summation, and so the same draws.
         values = array.astype(np.float64, order="C")
         values[is_masked] = np.nan
         return _unnamed(_with_columns(values), BOOLEAN if array.dtype == bool else None)
-    # NumPy turns a whole list into text if one item is, so look at the items themselves.
+    # NumPy turns a whole list into text if one item is, and booleans into numbers,
+    # so look at the items themselves.
     columns = _with_columns(np.where(is_masked, None, np.asarray(data, object))).T
     return _from_columns(
         list(map(_from_objects, columns, range(len(columns)))), range(len(columns))

@@ -2,10 +2,11 @@
 
 import abc
 from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
@@ -32,7 +33,7 @@ class Standardized(NamedTuple):
 class Family(Pytree, abc.ABC):
     """A component's likelihood and base measure, as users state them."""
 
-    def resolve(self, table: Table) -> Self:
+    def resolve(self, table: Table) -> "Family":
         """This family with every parameter that was left out set from `table`."""
         return self
 
@@ -42,6 +43,31 @@ class Family(Pytree, abc.ABC):
 
         It is called on a resolved family.
         """
+
+    @abc.abstractmethod
+    def components(self, kernel: Any, parameters: Parameters) -> dict[str, Any]:
+        """The kernel's NumPy `parameters` [..., m], as arrays [m, ...] in the data's units."""
+
+    def entries(self, components: dict[str, Any], table: Table) -> dict[tuple[str, Any], Any]:
+        """The numbers [m] that a table of clusters shows, by parameter and column."""
+        entries = {}
+        for name, values in components.items():
+            is_by_column = values.shape[1:] == (len(table.names),)
+            columns = (
+                table.names if is_by_column else [i or None for i in np.ndindex(values.shape[1:])]
+            )
+            entries |= {
+                (name, c): v
+                for c, v in zip(columns, values.reshape(len(values), -1).T, strict=True)
+            }
+        return entries
+
+    @abc.abstractmethod
+    def draw_rows(self, rng: np.random.Generator, components: dict[str, Any], table: Table) -> Any:
+        """One row like those of `table` from each component."""
+
+    def is_discrete(self, table: Table, column: int) -> bool:
+        return False
 
 
 class Kernel(Pytree, abc.ABC):
@@ -126,8 +152,8 @@ class ConjugateKernel(Kernel):
         """For each base parameter that can be learned, its log likelihood in each column."""
         return {}
 
-    def check_learned(self, values: dict[str, Any], reach: float) -> None:
+    def check_learned(self, values: dict[str, Any], reaches: Any) -> None:
         """Raise ValueError if learned values have left the range that the kernel is accurate in.
 
-        `reach` is the rounding error of the rows, times the root of their number.
+        `reaches` are the columns' rounding errors, times the root of the number of rows.
         """

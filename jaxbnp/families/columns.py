@@ -156,6 +156,16 @@ class ColumnFamily(AdditiveKernel, Family):
         table.require(self.supports(data), self.requirement)
         return Standardized(per_column(self, data.shape[1]), data, np.zeros(len(data)))
 
+    def components(self, kernel: Any, parameters: Any) -> dict[str, Any]:
+        named = parameters if isinstance(parameters, dict) else {"parameter": parameters}
+        leaves = jax.tree.leaves_with_path(named)
+        return {jax.tree_util.keystr(path, simple=True, separator="."): x.T for path, x in leaves}
+
+    def draw_rows(self, rng: np.random.Generator, components: dict[str, Any], table: Table) -> Any:
+        raise NotImplementedError(
+            f"to sample new rows, {type(self).__name__} must define draw_rows"
+        )
+
 
 def per_column(kernel: Any, num_columns: int) -> Any:
     """`kernel` with each of its arrays broadcast to [d]."""

@@ -4,6 +4,7 @@ from typing import Any, Self
 
 import jax.numpy as jnp
 import jax.scipy
+import numpy as np
 import scipy
 from jax import Array
 from jax.typing import ArrayLike
@@ -39,7 +40,12 @@ def counts_need_float64(counts: Any, *parameters: Any) -> bool:
     return is_extreme or (counts > _MAX_FLOAT32_COUNT).any()
 
 
-class Poisson(Family):
+class DiscreteFamily(Family):
+    def is_discrete(self, table: Table, column: int) -> bool:
+        return True
+
+
+class Poisson(DiscreteFamily):
     """x ~ Poisson(lambda), lambda ~ Gamma(shape, rate), in each column. Each is a number or [d].
 
     By default `shape` is 1, and `rate` makes the base's mean that of the column.
@@ -62,6 +68,12 @@ class Poisson(Family):
         data = as_counts(table, "Poisson")
         kernel = per_column(PoissonKernel(self.shape, self.rate), data.shape[1])
         return Standardized(kernel, data, -log_factorial(data).sum(1))
+
+    def components(self, kernel: Any, parameters: Any) -> dict[str, Any]:
+        return {"mean": parameters[1].T}
+
+    def draw_rows(self, rng: np.random.Generator, components: dict[str, Any], table: Table) -> Any:
+        return rng.poisson(components["mean"])
 
 
 class PoissonKernel(AdditiveKernel):

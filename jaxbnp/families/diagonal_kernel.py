@@ -70,5 +70,5 @@ class DiagonalKernel(ColumnKernel):
         single = parameters._replace(whitener=parameters.whitener[None])
         return GaussianKernel(self.kappa, self.df).learned_likelihoods(single, is_occupied)
 
-    def check_learned(self, values: dict[str, Any], reach: float) -> None:
-        check_scale(values, reach)
+    def check_learned(self, values: dict[str, Any], reaches: Any) -> None:
+        check_scale(values, reaches)

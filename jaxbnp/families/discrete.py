@@ -6,8 +6,8 @@ from typing import Any, Self
 import numpy as np
 
 from jaxbnp.families import defaults
-from jaxbnp.families.base import Family, Standardized
-from jaxbnp.families.counts import as_counts
+from jaxbnp.families.base import Standardized
+from jaxbnp.families.counts import DiscreteFamily, as_counts
 from jaxbnp.families.dirichlet_kernel import DirichletKernel
 from jaxbnp.parameters import is_traced, require
 from jaxbnp.tables import BOOLEAN, Table
@@ -24,7 +24,7 @@ def _beta_binomial(family: Any, successes: Any, trials: Any, is_single: bool) ->
     return DirichletKernel.standardize(counts, pairs.ravel(), (2,) * num_columns, is_single)
 
 
-class Bernoulli(Family):
+class Bernoulli(DiscreteFamily):
     """x ~ Bernoulli(p), p ~ Beta(a, b), in each column. Each is a number or [d].
 
     A column holds 0 and 1, booleans, or two words or categories. Of those, the one that sorts last
@@ -46,11 +46,20 @@ class Bernoulli(Family):
             levels = table.levels[column] or BOOLEAN
             if set(levels) <= set(BOOLEAN):
                 return BOOLEAN
-            counts = np.bincount(
-                np.nan_to_num(table.values[:, column], nan=len(levels)).astype(int)
+            if len(levels) == 1:
+                raise ValueError(
+                    f"column {table.names[column]!r} only ever holds {levels[0]!r}, which could "
+                    "stand for 0 or 1; give Bernoulli both levels, as in levels=['no', 'yes']"
+                )
+            # Any further level is then refused with its row.
+            counts = [np.sum(table.values[:, column] == index) for index in range(len(levels))]
+            commonest = [levels[index] for index in np.argsort(counts)[-2:]]
+            return tuple(
+                sorted(
+                    commonest,
+                    key=lambda level: level.casefold() if isinstance(level, str) else level,
+                )
             )
-            commonest = np.argsort(-counts[: len(levels)], kind="stable")[:2]
-            return tuple(levels[index] for index in sorted(commonest))
 
         pairs = self.levels or tuple(map(pair, range(len(table.names))))
         family = defaults.filled(self, a=lambda: 1.0, b=lambda: 1.0)
@@ -61,8 +70,14 @@ class Bernoulli(Family):
             raise ValueError("Bernoulli takes two levels in a column; use Categorical for more")
         return _beta_binomial(self, _positions(table, self.levels, "Bernoulli"), 1, is_single=True)
 
+    def components(self, kernel: Any, parameters: Any) -> dict[str, Any]:
+        return {"probability": np.exp(parameters[::2].T)}
 
-class Binomial(Family):
+    def draw_rows(self, rng: np.random.Generator, components: dict[str, Any], table: Table) -> Any:
+        return _values(rng.binomial(1, components["probability"]), self.levels)
+
+
+class Binomial(DiscreteFamily):
     """x ~ Binomial(trials, p), p ~ Beta(a, b), in each column. Each is a number or [d].
 
     Without `trials`, the columns come in pairs: successes, then that row's trials.
@@ -96,8 +111,25 @@ class Binomial(Family):
         table.require(table.values <= trials, "successes need trials, and cannot exceed them")
         return _beta_binomial(self, table.values, trials, is_single=False)
 
+    def components(self, kernel: Any, parameters: Any) -> dict[str, Any]:
+        return {"probability": np.exp(parameters[::2].T)}
 
-class Categorical(Family):
+    def entries(self, components: dict[str, Any], table: Table) -> dict[tuple[str, Any], Any]:
+        step = 2 if self.trials is None else 1
+        return super().entries(components, table.select(range(0, len(table.names), step)))
+
+    def draw_rows(self, rng: np.random.Generator, components: dict[str, Any], table: Table) -> Any:
+        """Trials that vary are those of a random row of the data."""
+        probability = components["probability"]
+        if self.trials is not None:
+            return rng.binomial(np.asarray(self.trials, int), probability)
+        trials = np.column_stack(
+            [_resample(rng, each, len(probability)) for each in table.values[:, 1::2].T]
+        )
+        return np.stack([rng.binomial(trials, probability), trials], -1).reshape(len(trials), -1)
+
+
+class Categorical(DiscreteFamily):
     """x ~ Categorical(p), p ~ Dirichlet(concentration), in each column.
 
     Attributes:
@@ -144,8 +176,21 @@ class Categorical(Family):
             xp.hstack(counts).astype(float), concentration, sizes, True
         )
 
+    def components(self, kernel: Any, parameters: Any) -> dict[str, Any]:
+        return {"probability": np.exp(parameters.T)}
 
-class Multinomial(Family):
+    def entries(self, components: dict[str, Any], table: Table) -> dict[tuple[str, Any], Any]:
+        pairs = zip(table.names, self.levels, strict=True)
+        keys = [("probability", f"{name} = {level}") for name, levels in pairs for level in levels]
+        return dict(zip(keys, components["probability"].T, strict=True))
+
+    def draw_rows(self, rng: np.random.Generator, components: dict[str, Any], table: Table) -> Any:
+        parts = np.split(components["probability"], np.cumsum([*map(len, self.levels)])[:-1], 1)
+        positions = [rng.multinomial(1, part).argmax(1) for part in parts]
+        return _values(np.column_stack(positions), self.levels)
+
+
+class Multinomial(DiscreteFamily):
     """A row of d counts ~ Multinomial(its total, p), p ~ Dirichlet(concentration).
 
     `concentration` is a number or [d]. By default it averages 1, and follows the columns' shares of
@@ -180,6 +225,26 @@ class Multinomial(Family):
         return DirichletKernel.standardize(
             xp.nan_to_num(data), concentration, (num_columns,), False
         )
+
+    def components(self, kernel: Any, parameters: Any) -> dict[str, Any]:
+        return {"probability": np.exp(parameters.T)}
+
+    def draw_rows(self, rng: np.random.Generator, components: dict[str, Any], table: Table) -> Any:
+        """With the total of a random row of the data."""
+        probability = components["probability"]
+        return rng.multinomial(_resample(rng, table.values.sum(1), len(probability)), probability)
+
+
+def _resample(rng: np.random.Generator, counts: np.ndarray, size: int) -> np.ndarray:
+    return rng.choice(counts[~np.isnan(counts)], size).astype(int)
+
+
+def _values(positions: np.ndarray, levels: tuple[Any, ...]) -> np.ndarray:
+    is_text = any(isinstance(level, str) for own in levels for level in own)
+    kind = object if is_text else float
+    return np.column_stack(
+        [np.array(own, kind)[at] for own, at in zip(levels, positions.T, strict=True)]
+    )
 
 
 def _as_levels(levels: Any) -> tuple[tuple[Any, ...], ...] | None:

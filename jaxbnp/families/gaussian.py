@@ -1,7 +1,7 @@
 """Gaussian components with full or diagonal covariance matrices."""
 
 import abc
-from typing import Any, Self
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -10,6 +10,7 @@ from jaxbnp.families import defaults
 from jaxbnp.families.base import Family, Standardized
 from jaxbnp.families.diagonal_kernel import DiagonalKernel
 from jaxbnp.families.gaussian_kernel import GaussianKernel
+from jaxbnp.families.product import without_constant_columns
 from jaxbnp.hyperpriors import Hyperprior, support_bounds
 from jaxbnp.parameters import is_distribution, is_traced, require
 from jaxbnp.tables import Table
@@ -36,9 +37,12 @@ class _NormalWishartFamily(Family):
     def _check(self, num_columns: int) -> int:
         """Check the shapes, and give the dimension of one covariance matrix."""
 
-    def resolve(self, table: Table) -> Self:
+    def resolve(self, table: Table) -> Family:
         data = table.numbers(type(self).__name__)
         dimension = self._check(data.shape[1])
+        if self.scale is None and self.mean is None and not np.ndim(self.kappa) + np.ndim(self.df):
+            if (without := without_constant_columns(self, table)) is not self:
+                return without.resolve(table)
         family = defaults.filled(
             self,
             mean=lambda: defaults.over_rows("median", data),
@@ -98,6 +102,31 @@ class Gaussian(_NormalWishartFamily):
             kernel, standard = kernel.replace(correlation=correlation), centered / units
         return Standardized(kernel, standard, defaults.log_jacobians(data, units), is_imputed)
 
+    def components(self, kernel: GaussianKernel, parameters: Any) -> dict[str, Any]:
+        center, whitener, shift = (np.moveaxis(leaf, -1, 0) for leaf in parameters[:3])
+        roots, size = np.linalg.inv(whitener), center.shape[1]
+        means = center + np.einsum("mij,mj->mi", roots, shift)
+        if kernel.correlation is None:
+            units = self._units(size)[0]
+        else:
+            units = np.sqrt(np.diagonal(self.scale))
+        roots = units[:, None] * roots
+        return {"mean": self.mean + units * means, "covariance": roots @ roots.mT, "root": roots}
+
+    def entries(self, components: dict[str, Any], table: Table) -> dict[tuple[str, Any], Any]:
+        covariance = components["covariance"]
+        sd = np.sqrt(np.einsum("mii->mi", covariance))
+        return super().entries({"mean": components["mean"], "sd": sd}, table) | {
+            ("correlation", (table.names[i], table.names[j])): covariance[:, i, j]
+            / sd[:, i]
+            / sd[:, j]
+            for i, j in zip(*np.triu_indices(len(table.names), 1), strict=True)
+        }
+
+    def draw_rows(self, rng: np.random.Generator, components: dict[str, Any], table: Table) -> Any:
+        normals = rng.normal(size=components["mean"].shape)
+        return components["mean"] + np.einsum("mij,mj->mi", components["root"], normals)
+
 
 class DiagonalGaussian(_NormalWishartFamily):
     """The one-dimensional `Gaussian` in each column. Missing values are integrated out.
@@ -116,6 +145,14 @@ class DiagonalGaussian(_NormalWishartFamily):
         ones = np.ones(data.shape[1])
         kernel = DiagonalKernel(self.kappa * ones, self.df * ones, scale)
         return Standardized(kernel, (data - self.mean) / units, defaults.log_jacobians(data, units))
+
+    def components(self, kernel: DiagonalKernel, parameters: Any) -> dict[str, Any]:
+        center, whitener, shift = (leaf.T for leaf in parameters[:3])
+        units, _ = self._units(center.shape[1])
+        return {"mean": self.mean + units * (center + shift / whitener), "sd": units / whitener}
+
+    def draw_rows(self, rng: np.random.Generator, components: dict[str, Any], table: Table) -> Any:
+        return rng.normal(components["mean"], components["sd"])
 
 
 def _variances(table: Table) -> Any:

@@ -67,8 +67,8 @@ def needs_float64(kappa: Any, df: Any, dimension: int, data: Any) -> bool:
     )
 
 
-def check_scale(values: dict[str, Any], reach: float) -> None:
-    if "scale" in values and reach > _MAX_ROUNDING * math.sqrt(np.min(values["scale"])):
+def check_scale(values: dict[str, Any], reaches: Any) -> None:
+    if "scale" in values and (reaches > _MAX_ROUNDING * np.sqrt(values["scale"])).any():
         raise ValueError(
             "the learned scale has fallen to the rounding error of the data. Tied or rounded values "
             "and constant columns pull it to 0: give its distribution a positive lower bound. If "
@@ -269,5 +269,5 @@ class GaussianKernel(ConjugateKernel):
             )
         }
 
-    def check_learned(self, values: dict[str, Any], reach: float) -> None:
-        check_scale(values, reach)
+    def check_learned(self, values: dict[str, Any], reaches: Any) -> None:
+        check_scale(values, reaches)

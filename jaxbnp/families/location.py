@@ -61,6 +61,12 @@ class GaussianLocation(Family):
             kernel, (data - self.mean) / self.sd, defaults.log_jacobians(data, self.sd)
         )
 
+    def components(self, kernel: Any, parameters: Any) -> dict[str, Any]:
+        return {"mean": self.mean + self.sd * parameters.T}
+
+    def draw_rows(self, rng: np.random.Generator, components: dict[str, Any], table: Table) -> Any:
+        return rng.normal(components["mean"], self.sd)
+
 
 class GaussianLocationKernel(ColumnKernel):
     """x ~ Normal(mu, 1), mu ~ Normal(0, 1 / kappa). Sums are a count, a mean and squares about it."""
@@ -143,6 +149,14 @@ class UniformLocation(Family):
         table.require(abs(standard) < reach + 1, wanted)
         kernel = per_column(UniformLocationKernel(reach), data.shape[1])
         return Standardized(kernel, standard, defaults.log_jacobians(data, width))
+
+    def components(self, kernel: Any, parameters: Any) -> dict[str, Any]:
+        return {"mean": (self.low + self.high) / 2 + self.half_width * parameters.T}
+
+    def draw_rows(self, rng: np.random.Generator, components: dict[str, Any], table: Table) -> Any:
+        return rng.uniform(
+            components["mean"] - self.half_width, components["mean"] + self.half_width
+        )
 
 
 class UniformLocationKernel(ColumnKernel):

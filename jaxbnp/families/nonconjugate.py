@@ -10,6 +10,8 @@ import numpy as np
 from jax import Array
 
 from jaxbnp.families.base import Family, Kernel, Standardized
+from jaxbnp.families.counts import counts_need_float64
+from jaxbnp.families.defaults import over_rows
 from jaxbnp.hyperpriors import unvalidated
 from jaxbnp.numerics.backend import on_host
 from jaxbnp.numerics.rows import Members
@@ -69,6 +71,33 @@ class Nonconjugate(Family):
         table.require(is_possible.reshape(len(data), -1), "the likelihood gives it no density")
         return Standardized(kernel.replace(spreads=spreads), data, np.zeros(len(data)))
 
+    def components(self, kernel: "NonconjugateKernel", parameters: Any) -> dict[str, Any]:
+        return on_host(_constrain_all, kernel, parameters)
+
+    def draw_rows(self, rng: np.random.Generator, components: dict[str, Any], table: Table) -> Any:
+        def draw(key: Array, values: dict[str, Array]) -> Array:
+            law = self.likelihood(**values)
+            return law.sample(key, () if law.shape() else (len(table.names),))
+
+        keys = jax.random.split(
+            jax.random.key(rng.integers(2**31)), len(jax.tree.leaves(components)[0])
+        )
+        with jax.enable_x64():
+            return np.asarray(jax.vmap(draw)(keys, components))
+
+    def example(self) -> Any:
+        """The likelihood at one fixed value of the parameters, which tells two functions apart."""
+        kernel = NonconjugateKernel(self.likelihood, dict(self.base), None)
+        with jax.enable_x64():
+            return kernel.row_law(jnp.linspace(0.3, 0.9, kernel.size))
+
+    def is_discrete(self, table: Table, column: int) -> bool:
+        return self.example().is_discrete
+
+
+def _constrain_all(kernel: "NonconjugateKernel", positions: Array) -> dict[str, Array]:
+    return jax.vmap(kernel.constrain, 1)(positions)[0]
+
 
 def _probe(kernel: "NonconjugateKernel") -> tuple[Array, Array]:
     """Some draws from the base, and their spread."""
@@ -77,10 +106,12 @@ def _probe(kernel: "NonconjugateKernel") -> tuple[Array, Array]:
 
 
 def _is_possible(kernel: "NonconjugateKernel", probes: Array, data: Array) -> Array:
-    def add_probe(is_possible: Any, position: Array) -> tuple[Array, None]:
-        return is_possible | kernel.row_law(position).support(data), None
-
-    return jax.lax.scan(add_probe, add_probe(False, probes[:, 0])[0], probes.T)[0]
+    """Whether each value, or row, is in the support. One that moves with the parameters is not judged."""
+    supports = jax.vmap(lambda position: jax.tree.leaves(kernel.row_law(position).support), 1)(
+        probes
+    )
+    moves = sum((bound != bound[0]).any() for bound in map(jnp.asarray, supports)) > 0
+    return kernel.row_law(probes[:, 0]).support(data) | moves
 
 
 class Atoms(NamedTuple):
@@ -154,12 +185,11 @@ class NonconjugateKernel(Kernel):
         return 10 * (self.size + num_columns)
 
     def needs_float64(self, data: Any) -> bool:
-        # Nothing is centred here, so an offset costs digits.
-        observed = np.ma.masked_invalid(data)
-        offsets, spreads = np.abs(observed).max(0), observed.std(0)
-        return bool(
-            np.ma.filled((offsets > 1e3 * spreads) & (spreads > 0) | (offsets > 1e12), False).any()
-        )
+        # Nothing is centred here, so an offset costs digits, and so does a large count.
+        sizes, spreads = over_rows("max", np.abs(data)), over_rows("std", data)
+        is_discrete = jax.eval_shape(lambda: self.row_law(jnp.zeros(self.size))).is_discrete
+        is_offset = (sizes > 1e3 * spreads) & (spreads > 0) | (sizes > 1e12)
+        return bool(is_offset.any() or (is_discrete and counts_need_float64(sizes)))
 
     def empty(self, x: Array) -> Atoms:
         zeros = jnp.zeros(x.shape[1:])

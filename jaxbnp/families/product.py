@@ -1,8 +1,7 @@
 """Tables of mixed columns: a family for each group, independent within a cluster."""
 
 import itertools
-import numbers
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -15,6 +14,7 @@ from jaxbnp.families import defaults
 from jaxbnp.families.base import Clusters, ConjugateKernel, Family, Parameters, Standardized
 from jaxbnp.numerics.linalg import add_all
 from jaxbnp.numerics.rows import Members
+from jaxbnp.parameters import is_traced
 from jaxbnp.pytree import Pytree
 from jaxbnp.tables import Table
 
@@ -26,14 +26,10 @@ class Group(Pytree):
     static_fields = ("columns",)
 
     def positions(self, table: Table) -> list[int]:
-        def position(column: Any) -> int:
-            if column in table.names:
-                return table.names.index(column)
-            if isinstance(column, numbers.Integral) and 0 <= int(column) < len(table.names):
-                return int(column)
-            raise ValueError(f"Product names column {column!r}, but the data has {table.names}")
+        return list(map(table.position, self.columns))
 
-        return list(map(position, self.columns))
+    def of(self, table: Table) -> Table:
+        return table.select(self.positions(table))
 
 
 def _as_group(pair: Any) -> Group:
@@ -45,6 +41,30 @@ def _as_group(pair: Any) -> Group:
     if not columns:
         raise ValueError(f"Product has no columns for its {type(pair[1]).__name__}")
     return Group(columns, pair[1])
+
+
+class Constant(Family):
+    """Within a `Product`, columns that say nothing about the clusters. They add no density."""
+
+    def standardize(self, table: Table) -> Standardized:
+        raise TypeError("Constant is only for some of the columns of a Product")
+
+    def components(self, kernel: Any, parameters: Any) -> dict[str, Any]:
+        return {}
+
+    def draw_rows(self, rng: np.random.Generator, components: dict[str, Any], table: Table) -> Any:
+        return defaults.over_rows("max", table.values, np.nan)
+
+
+def without_constant_columns(family: Family, table: Table) -> Family:
+    """`family` on the columns that vary. Under a Gaussian the others would favour one cluster."""
+    if is_traced(table.values):
+        return family
+    varies = defaults.over_rows("min", table.values) < defaults.over_rows("max", table.values)
+    if varies.all() or not varies.any():
+        return family
+    varying, constant = ([table.names[i] for i in np.flatnonzero(v)] for v in (varies, ~varies))
+    return Product([Group(tuple(varying), family), Group(tuple(constant), Constant())])
 
 
 class Product(Family):
@@ -61,19 +81,52 @@ class Product(Family):
             map(_as_group, [pairs] if isinstance(pairs, Family) else pairs)
         )
 
-    def parts(self, table: Table) -> Iterator[tuple[Family, Table]]:
-        return ((group.family, table.select(group.positions(table))) for group in self.groups)
-
     def resolve(self, table: Table) -> Self:
         named = [position for group in self.groups for position in group.positions(table)]
         for position, name in enumerate(table.names):
             if (count := named.count(position)) != 1:
                 raise ValueError(f"column {name!r} is in {count} groups of the Product, not in one")
-        families = (family.resolve(part) for family, part in self.parts(table))
-        return self.replace(groups=tuple(map(Group, [g.columns for g in self.groups], families)))
+        groups: list[Group] = []
+        for group in self.groups:
+            part = group.of(table)
+            family = group.family.resolve(part)
+            if isinstance(family, Product):
+                groups += [Group(own.of(part).names, own.family) for own in family.groups]
+            else:
+                groups.append(Group(part.names, family))
+        return self.replace(groups=tuple(groups))
+
+    @property
+    def _modelled(self) -> list[Group]:
+        return [group for group in self.groups if not isinstance(group.family, Constant)]
+
+    def components(self, kernel: Any, parameters: Any) -> dict[str, Any]:
+        if len(self._modelled) == 1:
+            return {"parts": [self._modelled[0].family.components(kernel, parameters)]}
+        parts = zip(self._modelled, kernel.parts, parameters, strict=True)
+        return {"parts": [group.family.components(*own) for group, *own in parts]}
+
+    def entries(self, components: dict[str, Any], table: Table) -> dict[tuple[str, Any], Any]:
+        parts = zip(self._modelled, components["parts"], strict=True)
+        each = [group.family.entries(own, group.of(table)) for group, own in parts]
+        return {name: values for entries in each for name, values in entries.items()}
+
+    def draw_rows(self, rng: np.random.Generator, components: dict[str, Any], table: Table) -> Any:
+        parts, own = iter(components["parts"]), jax.tree.leaves(components)[0]
+        rows = np.empty((len(own), len(table.names)), object)
+        for group in self.groups:
+            part = {} if isinstance(group.family, Constant) else next(parts)
+            rows[:, group.positions(table)] = group.family.draw_rows(rng, part, group.of(table))
+        return rows if any(isinstance(value, str) for value in rows[0]) else rows.astype(float)
+
+    def is_discrete(self, table: Table, column: int) -> bool:
+        group = next(group for group in self.groups if column in group.positions(table))
+        return group.family.is_discrete(group.of(table), group.positions(table).index(column))
 
     def standardize(self, table: Table) -> Standardized:
-        parts = [family.standardize(part) for family, part in self.parts(table)]
+        parts = [group.family.standardize(group.of(table)) for group in self._modelled]
+        if len(parts) == 1:
+            return parts[0]
         if not all(isinstance(part.kernel, ConjugateKernel) for part in parts):
             raise TypeError(
                 "a Product takes conjugate families only; give all columns to one Nonconjugate"
@@ -185,7 +238,7 @@ class ProductKernel(ConjugateKernel):
         each = self._each("learned_likelihoods", parameters, itertools.repeat(is_occupied))
         return {f"parts.{i}.{name}": own[name] for i, own in enumerate(each) for name in own}
 
-    def check_learned(self, values: dict[str, Any], reach: float) -> None:
-        for index, part in enumerate(self.parts):
+    def check_learned(self, values: dict[str, Any], reaches: Any) -> None:
+        for index, (part, own) in enumerate(zip(self.parts, self._split(reaches), strict=True)):
             prefix = f"parts.{index}."
-            part.check_learned({name.removeprefix(prefix): values[name] for name in values}, reach)
+            part.check_learned({name.removeprefix(prefix): values[name] for name in values}, own)

@@ -65,11 +65,11 @@ def compiler_options(is_hot: bool) -> dict[str, Any]:
 
 
 @functools.cache
-def _jit_in_float64(function: Callable[..., Any]) -> Any:
-    return jax.jit(in_float64(function), compiler_options=compiler_options(is_hot=False))
+def _jit_in_float64(function: Callable[..., Any], is_hot: bool) -> Any:
+    return jax.jit(in_float64(function), compiler_options=compiler_options(is_hot))
 
 
-def on_host(function: Callable[..., Any], *arguments: Any) -> Any:
+def on_host(function: Callable[..., Any], *arguments: Any, is_hot: bool = False) -> Any:
     """The NumPy results of `function` in float64, now, even while a caller is being traced."""
     with jax.core.eval_context(), jax.enable_x64():
-        return jax.device_get(_jit_in_float64(function)(*arguments))
+        return jax.device_get(_jit_in_float64(function, is_hot)(*arguments))

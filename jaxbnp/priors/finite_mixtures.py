@@ -87,6 +87,10 @@ class MixtureOfFiniteMixtures(Prior):
             raise ValueError(f"gamma must be one number, got shape {np.shape(gamma)}")
         vars(self).update(num_components=counts, gamma=gamma)
 
+    @property
+    def discount(self) -> Any:
+        return -self.gamma
+
     def _sums(self, num_rows: Any, num_slots: int) -> _Sums:
         arguments = unvalidated(self.num_components), self.gamma, num_rows, np.arange(num_slots + 2)
         if is_traced(arguments):

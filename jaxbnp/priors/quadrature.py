@@ -31,7 +31,7 @@ def rule(
             others = [other for other in axes if other != axis]
             log_steps = np.log(np.cosh(grid) * (grid[1] - grid[0]))
             log_masses = hyperprior.host_log_density(np.sinh(grid)) + log_steps
-            natural = np.asarray(hyperprior.natural(np.sinh(grid).clip(-600, 600)), float)
+            natural = np.asarray(hyperprior.natural(np.sinh(grid).clip(-600, 30)), float)
             values[name] = np.expand_dims(natural, others)
             log_weights = log_weights + np.expand_dims(log_masses, others)
         if log_likelihood is not None:

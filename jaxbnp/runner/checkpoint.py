@@ -11,6 +11,7 @@ import jax
 
 from jaxbnp import archive
 from jaxbnp.archive import ArchiveError
+from jaxbnp.parameters import as_real, require
 from jaxbnp.runner.plan import Plan
 from jaxbnp.runner.record import Record
 
@@ -24,6 +25,8 @@ class Checkpoint:
     identify: Callable[[], dict[str, Any]]  # all that must be the same to go on, by name
 
     def __post_init__(self) -> None:
+        seconds = as_real("checkpoint_seconds", self.seconds)
+        require("checkpoint_seconds", seconds, lambda seconds: seconds >= 0, "at least 0")
         if self.path and not self.path.parent.is_dir():
             raise FileNotFoundError(f"checkpoint's folder {self.path.parent} does not exist")
         if self.path and not os.access(self.path.parent, os.W_OK):
@@ -34,13 +37,14 @@ class Checkpoint:
         return self.identify()
 
     def save(self, plan: Plan, record: Record) -> None:
-        if self.path and jax.process_index() == 0:
-            header = {
-                "run": self.identity,
-                "block_size": plan.block_size,
-                "window": record.window,
-                "arrays": sorted(record.arrays),
-            }
+        if not self.path or jax.process_index() > 0:
+            return
+        header = {
+            "run": self.identity,
+            "block_size": plan.block_size,
+            "window": [record.window, record.window_sweep],
+        }
+        with record.lock:
             num_samples = max(record.arrays["sweep"].max() - plan.num_warmup, 0)
             arrays = {
                 name: array[:, :num_samples] if name.startswith("trace/") else array
@@ -49,7 +53,7 @@ class Checkpoint:
             archive.write(self.path, _KIND, _VERSION, header, arrays)
 
     def resume(self, plan: Plan, record: Record) -> Plan:
-        """If the file exists, fill `record` from it, and give the plan its blocks."""
+        """If the file exists, fill `record` from it, and fit the plan to it."""
         if not (self.path and self.path.exists()):
             return plan
         header, arrays = archive.read(self.path, _KIND, _VERSION)
@@ -60,13 +64,13 @@ class Checkpoint:
                 f"{self.path} is from a run that differs in its {', '.join(differing)}. Repeat "
                 "that run's call, or name another file."
             )
-        if sorted(arrays) != header["arrays"]:
-            raise ArchiveError(f"{self.path} is damaged: arrays are missing")
-        if (reached := int(arrays["sweep"].max())) > plan.num_sweeps:
-            raise ArchiveError(
-                f"{self.path} already holds {reached - plan.num_warmup:,} samples of a chain; "
-                "num_samples must be at least that"
-            )
-        record.store(slice(None), arrays)
-        record.window = header["window"]
+        while (reached := int(arrays["sweep"].max())) > plan.num_sweeps:
+            if not (longer := plan.longer()):
+                raise ArchiveError(
+                    f"{self.path} already holds {reached:,} sweeps of a chain, "
+                    f"{reached - plan.num_warmup:,} of them samples; ask for at least as many"
+                )
+            plan = longer
+        record.store((slice(None),), arrays)
+        record.window, record.window_sweep = header["window"]
         return dataclasses.replace(plan, block_size=header["block_size"])

@@ -10,12 +10,16 @@ from jaxbnp.mixture import Mixture
 from jaxbnp.numerics.rows import Rows
 
 
+def _rounding_reaches(values: np.ndarray) -> np.ndarray:
+    # Far outliers stay alone, so the rounding that matters is that of the bulk.
+    bulk = np.quantile(np.nan_to_num(np.abs(values)), 0.99, axis=0)
+    return bulk * np.finfo(values.dtype).eps * math.sqrt(len(values))
+
+
 def checker(model: Mixture, rows: Rows) -> Callable[[dict[str, np.ndarray], int], None]:
     """A check of the traces [sweeps, chains, ...] of a stretch, given its first sweep."""
-    learned, values = hyperpriors.find(model.family), rows.values
-    # Far outliers stay alone, so the rounding that matters is that of the bulk.
-    bulk = np.nanquantile(np.abs(values), 0.99) if learned else 0
-    reach = bulk * np.finfo(values.dtype).eps * math.sqrt(len(values))
+    learned = hyperpriors.find(model.family)
+    reaches = _rounding_reaches(rows.values) if learned else None
 
     def check(traces: dict[str, np.ndarray], first: int) -> None:
         positions = {
@@ -25,7 +29,7 @@ def checker(model: Mixture, rows: Rows) -> Callable[[dict[str, np.ndarray], int]
         if learned:
             model.family.check_learned(
                 {name: each.natural(positions[name]) / each.unit for name, each in learned.items()},
-                reach,
+                reaches,
             )
         if first == 0 and (traces["log_joint"][0] == -np.inf).any():
             raise ValueError(

@@ -1,6 +1,8 @@
 """What the processes of a `jax.distributed` job tell each other. With one process, nothing."""
 
+import contextlib
 import json
+from collections.abc import Iterator
 from typing import Any
 
 import jax
@@ -10,10 +12,11 @@ from jax.experimental import multihost_utils
 
 def broadcast(array: np.ndarray, source: int) -> np.ndarray:
     """Process `source`'s array. It travels as words, which JAX neither rounds nor widens."""
-    words = np.ascontiguousarray(array).reshape(-1).view(np.uint32)
+    raw = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+    words = np.pad(raw, (0, -len(raw) % 4)).view(np.uint32)
     with jax.enable_x64(False):
         words = multihost_utils.broadcast_one_to_all(words, jax.process_index() == source)
-    return np.asarray(words).view(array.dtype).reshape(array.shape)
+    return np.asarray(words).view(np.uint8)[: len(raw)].view(array.dtype).reshape(array.shape)
 
 
 def gather(value: Any) -> list[Any]:
@@ -37,3 +40,16 @@ def require_agreement(values: dict[str, Any]) -> None:
                 f"processes 0 and {process} differ in their {', '.join(differing)}. Every process "
                 "must make the same call to fit, with all of the data."
             )
+
+
+@contextlib.contextmanager
+def failing_together() -> Iterator[None]:
+    """If the block raises in one process, raise in all: the others would wait for it for good."""
+    try:
+        yield
+    except Exception as error:
+        gather(repr(error))
+        raise
+    for process, message in enumerate(gather(None)):
+        if message:
+            raise RuntimeError(f"process {process} failed with {message}")

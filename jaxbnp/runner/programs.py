@@ -65,10 +65,12 @@ def sweep(
     axis = move.chain_axis
     keeps_clusters = move.refresh_period > 1 and model.keeps_clusters(rows)
 
-    @functools.partial(jax.vmap, in_axes=axis, out_axes=axis)
-    def refresh(state: State) -> tuple[State, Any]:
+    @functools.partial(jax.vmap, in_axes=(axis, None), out_axes=axis)
+    def refresh(state: State, is_scheduled: Array | bool) -> tuple[State, Any]:
+        # Renumbering changes the draws, so where a run pauses must not decide when it happens.
         if move.refresh_period > 1:
-            state = state._replace(labels=compact(state.labels, model.max_clusters, rows)[0])
+            labels, _ = compact(state.labels, model.max_clusters, rows)
+            state = state._replace(labels=jnp.where(is_scheduled, labels, state.labels))
         return state, chain.summarize(state.labels, *model.given(state.latent, rows))
 
     @functools.partial(jax.vmap, in_axes=axis, out_axes=(axis, axis, 0))
@@ -78,15 +80,15 @@ def sweep(
         return state, clusters if keeps_clusters else None, values
 
     def run_sweep(stretch: _Stretch) -> _Stretch:
-        done = stretch.sweep - order.first
+        done, is_scheduled = stretch.sweep - order.first, stretch.sweep % move.refresh_period == 0
         if keeps_clusters:
             state, clusters = lax.cond(
-                done % move.refresh_period == 0,
-                lambda: refresh(stretch.state),
+                is_scheduled | (done == 0),
+                lambda: refresh(stretch.state, is_scheduled),
                 lambda: (stretch.state, stretch.clusters),
             )
         else:
-            state, clusters = refresh(stretch.state)
+            state, clusters = refresh(stretch.state, is_scheduled)
         state, clusters, values = sweep_chain(_keys(order.streams, stretch.sweep), state, clusters)
         traces = {
             name: trace.at[done].set(values[name].astype(float))
@@ -97,7 +99,9 @@ def sweep(
     state = jax.tree.map(lambda leaf: jnp.moveaxis(leaf, 0, axis), state)
     clusters = None
     if keeps_clusters:
-        clusters = jax.tree.map(jnp.zeros_like, jax.eval_shape(refresh, state)[1])
+        clusters = jax.tree.map(
+            jnp.zeros_like, jax.eval_shape(refresh, state, jnp.ones((), bool))[1]
+        )
     traces = {
         name: jnp.zeros((MAX_STRETCH, len(order.streams), *shape))
         for name, shape in chain.trace_shapes(model).items()

@@ -31,7 +31,7 @@ class Start(NamedTuple):
         plan.check_working_memory(num_slots := plan.slots_for(self.num_clusters))
         record.arrays["num_slots"][:] = num_slots
         if self.labels is not None:
-            record.arrays["labels"][:] = self.labels
+            record.arrays["state/labels"][:] = self.labels
 
 
 def _renumbered(labels: np.ndarray) -> np.ndarray:

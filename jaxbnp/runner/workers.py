@@ -13,11 +13,11 @@ import numpy as np
 
 from jaxbnp.mixture import Mixture
 from jaxbnp.numerics.rows import Rows
+from jaxbnp.priors import Prior
 from jaxbnp.runner import checks, programs
 from jaxbnp.runner.devices import Site
 from jaxbnp.runner.plan import Plan
 from jaxbnp.runner.record import NOT_STARTED, Record
-from jaxbnp.samplers import chain
 from jaxbnp.samplers.moves import State
 
 # Blocks take turns of about this length, so that all are about equally far whenever a run stops.
@@ -32,17 +32,26 @@ class TooManyClustersError(RuntimeError):
 
 class Job(NamedTuple):
     key: np.ndarray
-    model: Callable[[int], Mixture]  # standardized, with so many slots
+    prior: Prior
+    standardized: Mixture
     rows: Rows
     start: int  # as `chain.start` takes it
+    log_jacobian: float
+
+    def model(self, num_slots: int) -> Mixture:
+        seating = self.prior.standardize(self.rows.total_count, num_slots)
+        model = self.standardized.replace(prior=seating, max_clusters=num_slots)
+        return model.with_floats(self.rows.values.dtype)
 
 
 class Workers:
+    """`plan` may be replaced by a longer one between calls of `advance`."""
+
     def __init__(self, job: Job, plan: Plan, record: Record, report: Callable[[int], None]) -> None:
-        self._job, self._plan, self._record, self._report = job, plan, record, report
+        self._job, self.plan, self._record, self._report = job, plan, record, report
         self._stopping, self._lock = threading.Event(), threading.Lock()
         self._compiled: dict[Any, Future[Any]] = {}
-        self._check = checks.checker(job.model(plan.initial_slots), job.rows)
+        self._check = checks.checker(job.standardized, job.rows)
         self._model = functools.cache(lambda site, num_slots: site.put(job.model(num_slots)))
         with self._settings():
             self._rows = {site: site.put_rows(job.rows) for site in plan.hardware.sites}
@@ -56,7 +65,7 @@ class Workers:
 
     def advance(self, blocks: list[slice], target: int) -> None:
         """Take `blocks` to sweep `target`. Whatever is raised, finished stretches are recorded."""
-        hardware, queue = self._plan.hardware, collections.deque(blocks)
+        hardware, queue = self.plan.hardware, collections.deque(blocks)
 
         def work(site: Site) -> None:
             while not self._stopping.is_set():
@@ -94,75 +103,81 @@ class Workers:
                 pool.shutdown(wait=False)
             return self._compiled[key]
 
+    def _program(
+        self, site: Site, chains: np.ndarray, state: State, num_slots: int, *program: Any
+    ) -> Callable[[State, int, int], tuple[State, Any]]:
+        """A function of a state and two sweeps, for these chains. It starts to compile now."""
+        model, rows = self._model(site, num_slots), self._rows[site]
+        streams = site.put(self._job.key + np.outer(chains, [1, 0]).astype(np.uint32))
+
+        def order(first: int, stop: int) -> programs.Order:
+            thrift = np.float32(self.plan.thrift(stop))
+            return programs.Order(streams, np.int32(first), np.int32(stop), thrift)
+
+        compiled = self._compile(site, program, state, model, rows, order(0, 0))
+        return lambda state, first, stop: compiled.result()(state, model, rows, order(first, stop))
+
+    def _keep_traces(self, block: slice, traces: dict[str, Any], first: int, stop: int) -> None:
+        traces = {name: np.asarray(trace)[: stop - first] for name, trace in traces.items()}
+        self._check(traces, first)
+        traces["log_joint"] = traces["log_joint"] + np.float64(self._job.log_jacobian)
+        lag = self.plan.num_warmup + 1
+        self._record.store_traces(block, traces, range(first - lag, stop - lag))
+
     def _take_turn(self, site: Site, block: slice, target: int) -> bool:
         """Whether the block is now at `target`, and described if that is the end."""
-        plan, record = self._plan, self._record
+        plan, record = self.plan, self._record
         sweep, num_slots = (
             int(record.arrays[name][block.start]) for name in ("sweep", "num_slots")
         )
-        is_last = target == plan.num_sweeps
-        if record.arrays["trace/num_clusters"][block.start, -1] or (
-            sweep >= target and not is_last
-        ):
+        is_described = record.arrays["trace/num_clusters"][block.start, -1] > 0
+        if is_described or sweep >= target != plan.num_sweeps:
             return True
         # The last block is filled up with copies, so that one program serves all blocks.
         chains = np.minimum(block.start + np.arange(plan.block_size), block.stop - 1)
-        streams = site.put(self._job.key + np.outer(chains, [1, 0]).astype(np.uint32))
-        model, rows = self._model(site, num_slots), self._rows[site]
-        state = site.put_state(chain.with_slots(record.state(chains), num_slots))
-
-        def order(first: int, stop: int) -> programs.Order:
-            return programs.Order(
-                streams, np.int32(first), np.int32(stop), np.float32(plan.thrift(stop))
-            )
-
-        def prepare(*program: Any) -> Callable[[State, programs.Order], tuple[State, Any]]:
-            compiled = self._compile(site, program, state, model, rows, order(0, 0))
-            return lambda state, order: compiled.result()(state, model, rows, order)
-
+        state = site.put_state(record.state(chains, num_slots))
+        prepare = functools.partial(self._program, site, chains, state, num_slots)
         run_sweeps = prepare(programs.sweep, plan.gibbs_sweep(record.window))
-        split_merge = (
-            prepare(programs.split_merge, plan.split_merge) if model.is_conjugate else None
-        )
-
-        def run_stretch(state: State, first: int, stop: int) -> State:
-            moved, traces = run_sweeps(state, order(first, stop))
-            if split_merge and stop % plan.split_merge_gap(stop) == 0 and first < plan.num_sweeps:
-                moved, _ = split_merge(moved, order(first, stop))
-            samples = range(first - plan.num_warmup - 1, stop - plan.num_warmup - 1)
-            if first == plan.num_sweeps or not np.any(jax.device_get(moved.overflowed)):
-                traces = {name: np.asarray(trace)[: stop - first] for name, trace in traces.items()}
-                self._check(traces, first)
-                record.store_traces(block, traces, samples)
-            return moved
+        is_conjugate = self._job.standardized.is_conjugate
+        split_merge = prepare(programs.split_merge, plan.split_merge) if is_conjugate else None
 
         end_of_turn, overflowed = min(sweep + plan.sweeps_in(_TURN_SECONDS), target), False
-        while sweep < end_of_turn and not (overflowed or self._stopping.is_set()):
+        while sweep < end_of_turn and not self._stopping.is_set():
             if sweep == NOT_STARTED:
-                stop, (moved, _) = 0, prepare(programs.start)(state, order(self._job.start, 0))
+                start = self._program(
+                    site, chains % plan.num_superchains, state, num_slots, programs.start
+                )
+                stop, (moved, traces) = 0, start(state, self._job.start, 0)
             else:
                 stop = min(plan.stretch_end(sweep), plan.num_sweeps)
-                moved = run_stretch(state, sweep, stop)
+                moved, traces = run_sweeps(state, sweep, stop)
+                if split_merge and stop % plan.split_merge_gap(stop) == 0:
+                    moved, _ = split_merge(moved, sweep, stop)
             # An overflowed stretch is redone with the same keys. Fresh ones would discard just the
             # paths with many clusters, and bias their number.
-            if not (overflowed := np.any(jax.device_get(moved.overflowed))):
-                self._report((block.stop - block.start) * (stop - max(sweep, 0)))
-                state, sweep = moved, stop
+            if overflowed := np.any(jax.device_get(moved.overflowed)):
+                break
+            if traces:
+                self._keep_traces(block, traces, sweep, stop)
+                self._report((block.stop - block.start) * (stop - sweep))
+            state, sweep, gap = moved, stop, plan.snapshot_gap(stop)
+            if plan.num_snapshots and sweep > plan.num_warmup and sweep % gap == 0:
+                record.store_snapshot(block, site.get_state(state), sweep, gap)
         record.store_state(block, site.get_state(state), sweep, num_slots)
         if overflowed:
-            record.store(block, {"num_slots": self._more_slots(num_slots)})
+            record.store((block,), {"num_slots": self._more_slots(num_slots)})
         elif sweep == plan.num_sweeps:
             # A sweep describes the state before it, so the last state needs one more.
-            run_stretch(state, sweep, sweep + 1)
+            self._keep_traces(block, run_sweeps(state, sweep, sweep + 1)[1], sweep, sweep + 1)
         return sweep >= target
 
     def _more_slots(self, num_slots: int) -> int:
-        if num_slots >= self._plan.max_clusters:
+        if num_slots >= self.plan.max_clusters:
             raise TooManyClustersError(
-                f"a chain needs more than max_clusters={self._plan.max_clusters} clusters. Raise "
+                f"a chain needs more than max_clusters={self.plan.max_clusters} clusters. Raise "
                 "that limit, lower the prior's concentration or discount, or widen the family's "
                 "scale."
             )
-        num_slots = self._plan.slots_for(num_slots + 1)
-        self._plan.check_working_memory(num_slots)
+        num_slots = self.plan.slots_for(num_slots + 1)
+        self.plan.check_working_memory(num_slots)
         return num_slots

@@ -56,12 +56,12 @@ def latent_shapes(model: Mixture, rows: Rows) -> dict[str, tuple[int, ...]]:
     return shapes
 
 
-def with_slots(state: State, num_slots: int) -> State:
-    """On the host: the same chains with room for so many clusters, which they must not exceed."""
-    if POSITIONS not in state.latent:
-        return state
-    positions = np.pad(state.latent[POSITIONS], [(0, 0), (0, 0), (0, num_slots)])
-    return state._replace(latent=state.latent | {POSITIONS: positions[..., :num_slots]})  # type: ignore[dict-item]
+def with_slots(latent: dict[str, Any], num_slots: int) -> dict[str, Any]:
+    """On the host, for many states: with room for so many clusters, which none may exceed."""
+    if POSITIONS not in latent:
+        return latent
+    positions = np.pad(latent[POSITIONS], [(0, 0), (0, 0), (0, num_slots)])
+    return latent | {POSITIONS: positions[..., :num_slots]}
 
 
 def start(key: Array, labels: Array, model: Mixture, rows: Rows, num_clusters: Any = 0) -> State:
