@@ -1,6 +1,6 @@
 """Time jaxbnp beside its peers on whatever device JAX has.
 
-    taskset -c 0 python scripts/benchmark.py [first-fit] [mixing] [sweeps] [processes]
+    python scripts/benchmark.py [section ...]
 
 Times are CPU seconds on a CPU and wall seconds on a GPU. Compilation is left out unless named.
 """
@@ -9,12 +9,19 @@ import argparse
 import platform
 
 import jax
-from benchmarks import mixtures, priors
+from benchmarks import answers, families, large, mixtures, priors
 
 SECTIONS = {
     "first-fit": mixtures.report_first_fit,
     "mixing": mixtures.report_mixing,
     "sweeps": mixtures.report_sweeps,
+    "families": families.report_families,
+    "wide": families.report_wide,
+    "recovery": large.report_recovery,
+    "scaling": large.report_scaling,
+    "cores": large.report_cores,
+    "quality": answers.report_quality,
+    "summaries": answers.report_summaries,
     "processes": priors.report_processes,
 }
 

@@ -1,5 +1,7 @@
 """The priors, families and samplers that every contract covers. Add new ones here."""
 
+import contextlib
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -112,6 +114,18 @@ FAMILIES = {
         with_gaps(PLANE.sum(1), 1),
     ),
 }
+# To spare compiling, the usual run pairs each family with one prior.
+USUAL_PRIOR = dict.fromkeys(FAMILIES, "discount-0.4") | {
+    "gaussian-1": "learned-concentration",
+    "gaussian-gaps": "negative-concentration",
+    "location": "finite-mixtures",
+    "uniform": "finite",
+    "poisson": "learned-both",
+    "bernoulli": "learned-finite",
+    "categorical": "finite-mixtures",
+    "multinomial": "discount-0.8",
+    "own": "dirichlet",
+}
 
 
 def has_latent_values(prior, family, data):
@@ -166,3 +180,31 @@ def run_steps(step, state, model, data, num_steps):
     for keys in jax.random.split(jax.random.key(0), (num_steps, len(state.labels))):
         state, info = step_all(keys, state)
     return state, info
+
+
+def quick_fit(data=PLANE, **options):
+    """A few sweeps, in the programs that the contract test compiles."""
+    usual = {"prior": PRIORS["discount-0.4"], "family": PLANE_FAMILY, "num_chains": 4096}
+    return bnp.fit(
+        data, **usual | {"initial_slots": 8, "num_warmup": 5, "num_samples": 5} | options
+    )
+
+
+def assert_same_draws(left, right):
+    np.testing.assert_equal(left.traces, right.traces)
+    np.testing.assert_array_equal(left.final_labels, right.final_labels)
+
+
+@contextlib.contextmanager
+def compiling_nothing():
+    events = []
+
+    def listen(event, *_, **__):
+        events.append(event)
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    try:
+        yield
+    finally:
+        jax.monitoring.unregister_event_duration_listener(listen)
+    assert not [event for event in events if "backend_compile" in event]

@@ -1,6 +1,8 @@
 import os
+import sys
 
 import jax
+import pytest
 from hypothesis import settings
 
 from jaxbnp.numerics.backend import compiler_options
@@ -13,6 +15,7 @@ _DEFAULTS = {"xla_backend_optimization_level": 3, "xla_cpu_use_fusion_emitters":
 
 
 def pytest_configure(config):
+    os.environ["MPLBACKEND"] = "agg"
     # Compiling is most of the suite's time; this lets the workers, and later runs, share it.
     jax.config.update("jax_compilation_cache_dir", str(config.rootpath / ".pytest_cache" / "jax"))
     # For the same reason everything compiles the quick way, but what `fit` itself optimises.
@@ -23,3 +26,11 @@ def pytest_configure(config):
     os.environ["XLA_FLAGS"] = f"{text} {os.environ.get('XLA_FLAGS', '')}"
     restored = {name: _DEFAULTS[name] for name in flags}
     devices.compiler_options = lambda is_hot: restored | compiler_options(is_hot)
+
+
+@pytest.fixture
+def python(monkeypatch, pytestconfig):
+    """The start of a command that runs code in a new interpreter, which shares compiled programs."""
+    monkeypatch.chdir(pytestconfig.rootpath)
+    monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", jax.config.jax_compilation_cache_dir)
+    return [sys.executable, "-c"]

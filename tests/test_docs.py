@@ -16,7 +16,8 @@ PAGES = {
 
 
 @pytest.mark.parametrize("page", PAGES)
-def test_code_runs(page, capsys):
+def test_code_runs(page, capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     exec("\n".join(PAGES[page]), {})
     output = capsys.readouterr().out
     assert output and "nan" not in output

@@ -1,13 +1,24 @@
 """`fit` against enumeration, in float32 unless a test says otherwise."""
 
 import functools
+import itertools
 
 import jax
 import numpy as np
 import pytest
 
 import jaxbnp as bnp
-from tests.cases import FAMILIES, PLANE, PLANE_FAMILY, PRIORS, SAMPLERS, assert_fit_is_exact
+from jaxbnp.runner import workers
+from tests.cases import (
+    FAMILIES,
+    PLANE,
+    PLANE_FAMILY,
+    PRIORS,
+    SAMPLERS,
+    USUAL_PRIOR,
+    assert_fit_is_exact,
+)
+from tests.significance import assert_matches_pmf, assert_mean
 
 pytestmark = pytest.mark.parametrize("sampler", SAMPLERS)
 
@@ -15,14 +26,12 @@ PRIOR = PRIORS["discount-0.4"]
 
 
 def _pairings():
-    """The priors that share a program meet one family. The rest take turns, to spare compiling."""
-    names = list(PRIORS)
-    for index, family in enumerate(FAMILIES):
-        usual = {names[3 + index % 6], *(names[:4] if family == "gaussian-2" else [])}
-        for prior in names:
-            yield pytest.param(
-                prior, family, marks=[] if prior in usual else pytest.mark.exhaustive
-            )
+    for prior, family in itertools.product(PRIORS, FAMILIES):
+        # The first four priors share one program.
+        is_usual = prior == USUAL_PRIOR[family] or (
+            family == "gaussian-2" and prior in [*PRIORS][:4]
+        )
+        yield pytest.param(prior, family, marks=[] if is_usual else pytest.mark.exhaustive)
 
 
 @pytest.mark.parametrize(("prior", "family"), list(_pairings()))
@@ -35,12 +44,34 @@ def test_contract(prior, family, sampler):
     assert posterior.entropy.dtype == np.float32
 
 
+def test_a_fully_optimised_program(sampler, monkeypatch):
+    monkeypatch.setattr(workers, "_FEW_ROWS", 0)
+    assert_fit_is_exact(PRIOR, PLANE_FAMILY, PLANE, sampler)
+
+
+@pytest.mark.parametrize(
+    ("discount", "mean", "pmf"),
+    [
+        (0.0, 4.471451, [0.063920, 0.492313, 0.358214, 0.077619]),
+        (0.5, 5.888093, [0.006245, 0.096424, 0.276904, 0.333860]),
+    ],
+)
+def test_neals_nine_points(discount, mean, pmf, sampler):
+    data = [-1.48, -1.40, -1.16, -1.08, -1.02, 0.14, 0.51, 0.53, 0.78]
+    prior, family = bnp.PitmanYor(1.0, discount), bnp.GaussianLocation(0.0, 1.0, 0.1)
+    options = {"num_chains": 2048, "num_warmup": 48, "num_samples": 16, "initial_slots": 9}
+    counts = bnp.fit(data, prior=prior, family=family, sampler=sampler, **options).num_clusters
+    assert_mean(counts.mean(1), mean)
+    last = counts[:, -1]
+    assert_matches_pmf(np.where((last >= 3) & (last <= 6), last - 3, 4), [*pmf, 1 - sum(pmf)])
+
+
 def test_far_too_few_slots(sampler):
     assert_fit_is_exact(
         PRIORS["discount-0.8"],
-        *FAMILIES["gaussian-1"],
+        *FAMILIES["gaussian-2"],
         sampler,
-        initial_slots=2,
+        initial_slots=4,
         num_warmup=0,
         num_samples=70,
     )
@@ -72,6 +103,7 @@ def test_hard_data(case, sampler):
     assert posterior.entropy.dtype == np.float32
 
 
+@pytest.mark.exhaustive
 def test_more_columns_than_rows(sampler):
     data = np.random.default_rng(1).normal(size=(4, 17))
     family = bnp.Gaussian(0.0, 10.0, 60.0, 45.0)
@@ -98,14 +130,21 @@ def test_float64_where_float32_cannot_hold_the_model(case, sampler):
     assert not jax.config.jax_enable_x64
 
 
-def test_a_planted_bug_is_caught(sampler, monkeypatch):
+def test_a_planted_bug_is_caught(sampler):
     # A new class is traced afresh, so the bug reaches no compiled program of the real one.
     class OffByOne(bnp.PitmanYor):
-        def new_weight(self, num_clusters, num_rows):
-            return super().new_weight(num_clusters - 1, num_rows)
+        def sample_weights(self, key, sizes, num_fresh):
+            # The sticks count from 0, as they are often misquoted.
+            wrong = bnp.PitmanYor(self.concentration - self.discount, self.discount)
+            right = super().sample_weights(key, sizes, num_fresh)
+            _, fresh, remainders = wrong.sample_weights(
+                jax.random.fold_in(key, 1), sizes, num_fresh
+            )
+            shift = right.log_remainders[0] - remainders[0]
+            return right._replace(log_fresh=fresh + shift, log_remainders=remainders + shift)
 
-    def counting_from_zero(concentration, discount, num_sticks):
-        return stick_shapes(concentration - discount, discount, num_sticks)
+        def new_weight(self, num_clusters):
+            return super().new_weight(num_clusters - (sampler == "collapsed"))
 
     # Wrong sticks only change how rows share fresh atoms. That shows most where components are
     # all but alike, and even there it takes a longer run.
@@ -117,7 +156,6 @@ def test_a_planted_bug_is_caught(sampler, monkeypatch):
         num_samples=100,
         num_averaged=100,
     )
-    check(bnp.PitmanYor(2.0, 0.8))
-    monkeypatch.setattr(pitman_yor, "stick_shapes", counting_from_zero)
+    check(bnp.PitmanYor(2.0, 0.8), num_chains=1024)
     with pytest.raises(AssertionError, match=r"do not follow the pmf|mean .* is not"):
         check(OffByOne(2.0, 0.8))

@@ -1,46 +1,20 @@
-import contextlib
 import subprocess
 import sys
 import tracemalloc
 
 import jax
-import jax.numpy as jnp
 import joblib
 import numpy as np
 import pandas as pd
 import pytest
 
 import jaxbnp as bnp
-from jaxbnp import plan, runner
+from jaxbnp.runner.workload import Workload
 from tests import oracles
-from tests.cases import PLANE, PLANE_FAMILY, PRIORS, SAMPLERS
+from tests.cases import PLANE, PRIORS, SAMPLERS, assert_same_draws, compiling_nothing
+from tests.cases import quick_fit as fit
 
 PRIOR = PRIORS["discount-0.4"]
-
-
-def fit(data=PLANE, **options):
-    usual = {"prior": PRIOR, "family": PLANE_FAMILY, "num_chains": 4096, "initial_slots": 8}
-    return bnp.fit(data, **usual | {"num_warmup": 5, "num_samples": 5} | options)
-
-
-def assert_same_draws(left, right):
-    for name in ("num_clusters", "entropy", "log_joint", "final_labels"):
-        np.testing.assert_array_equal(getattr(left, name), getattr(right, name))
-
-
-@contextlib.contextmanager
-def compiling_nothing():
-    events = []
-
-    def listen(event, *_, **__):
-        events.append(event)
-
-    jax.monitoring.register_event_duration_secs_listener(listen)
-    try:
-        yield
-    finally:
-        jax.monitoring.unregister_event_duration_listener(listen)
-    assert not [event for event in events if "backend_compile" in event]
 
 
 def test_the_compilation_guard_sees_compilation():
@@ -65,7 +39,7 @@ def test_draws_depend_on_the_seed_alone(sampler, monkeypatch):
     assert (first.log_joint != fit(sampler=sampler, seed=8, num_samples=20).log_joint).any()
     assert len(np.unique(first.log_joint, axis=0)) == 4096
     monkeypatch.setattr(joblib, "cpu_count", lambda: 1)
-    monkeypatch.setattr(plan.Plan, "stretch_length", lambda self, multiple, most: multiple)
+    monkeypatch.setattr(Workload, "sweep_seconds", 1.0)
     for seed in (np.int64(7), jax.random.key(7), jax.random.PRNGKey(7)):
         assert_same_draws(first, fit(sampler=sampler, seed=seed, num_samples=20))
 
@@ -85,13 +59,15 @@ def test_new_values_compile_nothing(sampler):
 
 
 @pytest.mark.parametrize("sampler", SAMPLERS)
-def test_growing_the_slots_changes_no_draw(sampler, monkeypatch):
-    # The usual start depends on the slots. From this one, chains outgrow them over many sweeps.
-    monkeypatch.setattr(runner, "_start", lambda streams, *_: jnp.zeros((len(streams), 7), int))
-    grown, roomy = (
-        fit(sampler=sampler, prior=bnp.DirichletProcess(0.1), initial_slots=slots, num_samples=40)
-        for slots in (4, 8)
-    )
+def test_growing_the_slots_changes_no_draw(sampler):
+    # From one cluster, chains outgrow their slots over many sweeps.
+    options = {
+        "prior": bnp.DirichletProcess(0.1),
+        "start": 1,
+        "num_samples": 40,
+        "num_chains": 1024,
+    }
+    grown, roomy = (fit(sampler=sampler, initial_slots=slots, **options) for slots in (4, 8))
     assert (grown.num_clusters > 4).any()
     # Two compiled programs may round one draw in millions differently.
     assert (grown.num_clusters != roomy.num_clusters).any(1).sum() <= 2
@@ -116,7 +92,32 @@ def test_no_options_find_two_groups_beside_a_far_outlier():
     labels = posterior.final_labels
     assert (labels[:, :-1] != labels[:, -1:]).all()
     assert np.mean(labels[:, :20, None] == labels[:, None, 20:40]) < 0.01
-    assert posterior.num_clusters_pmf().argmax() == 3
+    np.testing.assert_array_equal(posterior.partition(), [0] * 20 + [1] * 20 + [2])
+    assert posterior.converged
+
+
+def test_a_spent_budget_warns_with_what_failed():
+    with pytest.warns(bnp.ConvergenceWarning, match="in 8 sweeps: .* too few samples.*max_sweeps"):
+        posterior = fit(num_samples=None, max_sweeps=8)
+    assert not posterior.converged
+    assert "NOT converged" in repr(posterior)
+
+
+def test_a_constant_column_changes_nothing():
+    padded = fit(np.insert(PLANE, 1, 2.5, axis=1), family=None)
+    assert_same_draws(padded, plain := fit(family=None))
+    np.testing.assert_array_equal(padded.log_density([[0, 7, 1]]), plain.log_density([[0, 1]]))
+    assert (padded.sample(3)[:, 1] == 2.5).all()
+
+
+@pytest.mark.parametrize("spacing", [1e-9, 0.5, 1.0])
+def test_one_gaussian_is_one_cluster_however_it_is_rounded(spacing):
+    data = np.round(np.random.default_rng(0).normal(size=3000) / spacing) * spacing
+    posterior = bnp.fit(data, num_chains=4, num_warmup=200, num_samples=200)
+    assert not posterior.partition().any()
+    # On the grid and between its points alike.
+    grid = np.arange(-1, 1.1, 0.25)
+    np.testing.assert_allclose(posterior.log_density(grid), -0.92 - grid**2 / 2, atol=0.15)
 
 
 def test_65536_chains_hold_little_more_than_their_results():
@@ -181,7 +182,14 @@ def test_progress_bar(capsys):
         ({"initial_slots": 0}, ValueError, "initial_slots"),
         ({"seed": "one"}, TypeError, "seed"),
         ({"num_chains": 65536, "num_samples": 10**9}, MemoryError, "GiB.*Lower num_chains"),
-        ({"data": np.ones((3, 10**5)), "family": None}, MemoryError, "GiB.*fewer columns"),
+        ({"data": np.ones((3, 10**5)), "family": None}, ValueError, "up to 1,000 columns"),
+        ({"max_sweeps": 100}, ValueError, "not both"),
+        ({"start": 0}, ValueError, "start must be at least 1"),
+        ({"start": [0, 1]}, ValueError, r"labels of shape \[7\]"),
+        ({"start": np.zeros((3, 7))}, ValueError, "labels for 3 chains"),
+        ({"start": [0, 1, 1, 1, 1, 1, np.nan]}, ValueError, "missing label"),
+        ({"shard_rows": "yes"}, TypeError, "shard_rows"),
+        ({"checkpoint": "no/such/folder/run.npz"}, FileNotFoundError, "does not exist"),
     ],
 )
 def test_bad_requests_are_refused_before_compiling(options, error, message):

@@ -26,7 +26,13 @@ def load(name):
     return frame, bnp.Gaussian(frame.mean(), 0.1, 4.0, np.diag(frame.var() / 4))
 
 
-@pytest.mark.parametrize(("name", "discount"), REFERENCE)
+USUAL = {("galaxies", 0.0), ("galaxies", 0.5), ("faithful", 0.25)}
+
+
+@pytest.mark.parametrize(
+    ("name", "discount"),
+    [pytest.param(*key, marks=[] if key in USUAL else pytest.mark.exhaustive) for key in REFERENCE],
+)
 @pytest.mark.parametrize("sampler", SAMPLERS)
 def test_mean_number_of_clusters(sampler, name, discount):
     data, family = load(name)

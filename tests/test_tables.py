@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import scipy
 
 from jaxbnp.tables import as_table
 
@@ -21,6 +22,7 @@ COLUMNS = {"a": [1, 2, 5], "b": [0, 1, 1]}
         *(np.array(ROWS, dtype) for dtype in (np.uint8, np.float16, ">f8", object, np.longdouble)),
         np.asfortranarray(ROWS),
         np.ma.masked_array(ROWS),
+        scipy.sparse.csr_array(ROWS),
         jnp.array(ROWS),
         jnp.array(ROWS, jnp.bfloat16),
         pd.DataFrame(ROWS, index=[9, 9, 3]),
@@ -31,14 +33,14 @@ COLUMNS = {"a": [1, 2, 5], "b": [0, 1, 1]}
     ids=lambda data: type(data).__name__,
 )
 def test_every_container_gives_the_same_table(data):
-    table = as_table(data)
+    table = as_table(data).values
     assert table.dtype == np.float64
     np.testing.assert_array_equal(table, ROWS)
 
 
 @pytest.mark.parametrize("make", [list, np.array, pd.Series, pd.Index, pl.Series])
 def test_one_column(make):
-    np.testing.assert_array_equal(as_table(make([1e9 + 0.5, 2.0])), [[1e9 + 0.5], [2.0]])
+    np.testing.assert_array_equal(as_table(make([1e9 + 0.5, 2.0])).values, [[1e9 + 0.5], [2.0]])
 
 
 @pytest.mark.parametrize(
@@ -52,18 +54,8 @@ def test_one_column(make):
         ([[1, 2], [3, 4], [5]], ValueError, "row 2"),
         ([1.0, -np.inf], ValueError, "infinite at row 1, column 0"),
         (pd.DataFrame(ROWS, columns=["same", "same"]), ValueError, "same"),
-        (list(np.ma.masked_equal(ROWS, 5)), ValueError, "missing .* row 2, column 0"),
-        ([1.0, None], ValueError, "missing .* row 1"),
-        (np.ma.masked_equal(ROWS, 5), ValueError, "missing .* row 2, column 0"),
-        (pd.DataFrame({"a": [1, 2], "b": [1, np.nan]}), ValueError, "row 1, column 'b'"),
-        (pd.Series([1, pd.NA], dtype="Int64", name="x"), ValueError, "row 1, column 'x'"),
-        (pd.Series([1, pd.NA], dtype=object), ValueError, "missing .* row 1"),
-        (pl.DataFrame({"a": [None, 1]}), ValueError, "row 0, column 'a'"),
         ([[1, 2], [3, "4"]], TypeError, "column 1 .* row 1 is '4'"),
         ([1, 2j], TypeError, "row 1"),
-        (pd.DataFrame({"a": [1], "species": ["Adelie"]}), TypeError, "column 'species'"),
-        (pl.DataFrame({"species": ["1.5"]}), TypeError, "column 'species'"),
-        (pd.DataFrame({"code": pd.Categorical([1, 2])}), TypeError, "column 'code'"),
         (pd.DataFrame({"day": pd.to_datetime(["2020-01-01"])}), TypeError, "column 'day'"),
         (np.array(["2020-01-01"], "datetime64[ns]"), TypeError, "datetime"),
         ("data.csv", TypeError, "got str"),
@@ -75,8 +67,62 @@ def test_bad_data_is_named(data, error, message):
         as_table(data)
 
 
+@pytest.mark.parametrize(
+    "data",
+    [
+        [1.0, None, 3],
+        [1, np.nan, 3],
+        np.ma.masked_equal([1, 2, 3], 2),
+        list(np.ma.masked_equal([[1], [2], [3]], 2)),
+        pd.Series([1, pd.NA, 3], dtype="Int64"),
+        pd.Series([1, pd.NA, 3], dtype=object),
+        np.array([1, pd.NA, 3], object),
+        pl.DataFrame({"a": [1, None, 3]}),
+    ],
+    ids=lambda data: type(data).__name__,
+)
+def test_every_kind_of_null_is_missing(data):
+    np.testing.assert_array_equal(as_table(data).values, [[1], [np.nan], [3]])
+
+
+WORDS = ["y", None, "n", "y"]
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        WORDS,
+        ["y", " ", "n", "y"],
+        ["y", np.nan, "n", "y"],
+        pd.Series(WORDS),
+        pd.Series(pd.Categorical(WORDS, ["y", "unused", "n"])),
+        pl.Series(WORDS),
+        pl.Series(WORDS, dtype=pl.Enum(["y", "n"])),
+    ],
+    ids=lambda data: type(data).__name__,
+)
+def test_every_container_gives_the_same_levels(data):
+    table = as_table(data)
+    assert table.levels == (("n", "y"),)
+    np.testing.assert_array_equal(table.values[:, 0], [1, np.nan, 0, 1])
+
+
+def test_booleans_beside_numbers_stay_booleans():
+    assert as_table([[1.5, True], [2.5, False]]).levels == (None, (False, True))
+
+
+def test_new_rows_match_by_name_and_marginals_leave_gaps():
+    fitted = as_table(pd.DataFrame(COLUMNS))
+    new = as_table(pd.DataFrame({"extra": ["x"], "b": [2], "a": [1]}))
+    np.testing.assert_array_equal(new.placed_in(fitted).values, [[1, 2]])
+    np.testing.assert_array_equal(as_table([7]).placed_in(fitted, "b").values, [[np.nan, 7]])
+    with pytest.raises(ValueError, match="no column 'b'"):
+        as_table(pd.DataFrame({"a": [1], "c": [2]})).placed_in(fitted)
+    with pytest.raises(ValueError, match=r"have 1 column.*must have 2"):
+        as_table([1, 2]).placed_in(fitted)
+
+
 def test_the_callers_array_is_left_alone():
     data = np.ma.masked_equal([1.0, 2.0], 2.0)
-    with pytest.raises(ValueError, match="missing"):
-        as_table(data)
+    as_table(data)
     assert data.data[1] == 2.0

@@ -6,7 +6,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from jaxbnp.families import defaults
+from jaxbnp.families import defaults, widths
 from jaxbnp.families.base import Family, Standardized
 from jaxbnp.families.diagonal_kernel import DiagonalKernel
 from jaxbnp.families.gaussian_kernel import GaussianKernel
@@ -15,9 +15,8 @@ from jaxbnp.hyperpriors import Hyperprior, support_bounds
 from jaxbnp.parameters import is_distribution, is_traced, require
 from jaxbnp.tables import Table
 
-_DEFAULT_KAPPA = 0.1
-# By default a cluster's expected variance is this share of the column's.
-VARIANCE_SHARE = 0.25
+_DEFAULT_KAPPA = 0.03
+_MAX_COLUMNS = 1000
 
 
 class _NormalWishartFamily(Family):
@@ -40,25 +39,34 @@ class _NormalWishartFamily(Family):
     def resolve(self, table: Table) -> Family:
         data = table.numbers(type(self).__name__)
         dimension = self._check(data.shape[1])
-        if self.scale is None and self.mean is None and not np.ndim(self.kappa) + np.ndim(self.df):
-            if (without := without_constant_columns(self, table)) is not self:
-                return without.resolve(table)
+        is_free = self.scale is None and not any(map(np.ndim, (self.mean, self.kappa, self.df)))
+        if is_free and (without := without_constant_columns(self, table)) is not self:
+            return without.resolve(table)
         family = defaults.filled(
             self,
             mean=lambda: defaults.over_rows("median", data),
             kappa=lambda: _DEFAULT_KAPPA,
-            df=lambda: dimension + 2.0,
+            df=lambda: 2.0 * dimension + 2,
         )
         wanted = f"above columns - 1 = {dimension - 1}"
         require("df", family.df, lambda df: df > dimension - 1, wanted)
-        share = defaults.namespace(family).maximum(family.df - dimension - 1, 1) * VARIANCE_SHARE
-        return defaults.filled(family, scale=lambda: share * _variances(table))
+
+        def scale() -> Any:
+            # The inverse Wishart's mean is its scale over df - d - 1.
+            count = defaults.namespace(family).maximum(family.df - dimension - 1, 1)
+            typical = widths.local_covariance(table, is_diagonal=dimension == 1)
+            rounding = widths.rounding_scatter(data)
+            return count * typical + (rounding if dimension == 1 else np.diag(rounding))
+
+        return defaults.filled(family, scale=scale)
 
     def _units(self, num_columns: int) -> tuple[Any, Any]:
-        """The root of a diagonal scale, or of a typical one, and the kernel's scale in its terms."""
+        """The root of the scale's diagonal, or of a typical one, and the kernel's scale in its terms."""
         xp = defaults.namespace(self)
         if not is_distribution(self.scale):
-            return xp.sqrt(self.scale) * xp.ones(num_columns), None
+            diagonal = xp.diagonal(self.scale) if np.ndim(self.scale) == 2 else self.scale
+            require("scale", diagonal, lambda entry: entry > 0, "positive definite")
+            return xp.sqrt(diagonal) * xp.ones(num_columns), None
         learned = Hyperprior.wrap(self.scale)
         typical = learned.typical() * xp.ones(num_columns)
         return xp.sqrt(typical), learned.replace(unit=typical)
@@ -71,14 +79,19 @@ class Gaussian(_NormalWishartFamily):
 
     Attributes:
         mean: a number or [d]. By default each column's median.
-        kappa: positive. By default 0.1.
-        df: above d - 1. By default d + 2.
+        kappa: positive. By default 0.03.
+        df: above d - 1. By default 2 d + 2.
         scale: a multiple of I, a diagonal [d], or a positive definite matrix [d, d]. The first two
-            may be NumPyro distributions, and are then learned. By default diagonal, with
-            max(df - d - 1, 1) / 4 times each column's variance, far outliers aside.
+            may be NumPyro distributions, and are then learned. By default a cluster is expected to
+            have the covariance of the data's neighbourhoods, and constant columns are set aside.
     """
 
     def _check(self, num_columns: int) -> int:
+        if num_columns > _MAX_COLUMNS:
+            raise ValueError(
+                f"Gaussian takes up to {_MAX_COLUMNS:,} columns, but the data has {num_columns:,}. "
+                "Use DiagonalGaussian, or transpose the data if those are its rows."
+            )
         defaults.check_shapes(self, num_columns, {"mean": 1, "kappa": 0, "df": 0, "scale": 2})
         return num_columns
 
@@ -88,28 +101,22 @@ class Gaussian(_NormalWishartFamily):
         if not is_traced(data) and (is_missing := np.isnan(data)).any():
             guesses = defaults.over_rows("median", centered)
             centered, is_imputed = xp.where(is_missing, guesses, centered), is_missing
-        kernel = GaussianKernel(self.kappa, self.df)
-        if is_distribution(self.scale) or np.ndim(self.scale) < 2:
-            units, scale = self._units(data.shape[1])
-            kernel, standard = kernel.replace(scale=scale), centered / units
-        elif is_imputed is None:
-            root = _cholesky(self.scale)
-            units, standard = xp.diagonal(root), xp.linalg.solve(root, centered.T).T
-        else:
-            # Whitening would mix observed columns with missing ones.
-            units = xp.linalg.norm(_cholesky(self.scale), axis=1)
-            correlation = self.scale / xp.outer(units, units)
-            kernel, standard = kernel.replace(correlation=correlation), centered / units
-        return Standardized(kernel, standard, defaults.log_jacobians(data, units), is_imputed)
+        units, scale = self._units(data.shape[1])
+        correlation = whitener = np.eye(len(units))
+        if not is_distribution(self.scale) and np.ndim(self.scale) == 2:
+            # The columns are only rescaled: whitening would mix observed ones with missing ones.
+            correlation = self.scale / units / units[:, None]
+            whitener = xp.tril(xp.linalg.inv(_cholesky(correlation)))
+        kernel = GaussianKernel(self.kappa, self.df, scale, correlation, whitener)
+        return Standardized(
+            kernel, centered / units, defaults.log_jacobians(data, units), is_imputed
+        )
 
     def components(self, kernel: GaussianKernel, parameters: Any) -> dict[str, Any]:
         center, whitener, shift = (np.moveaxis(leaf, -1, 0) for leaf in parameters[:3])
         roots, size = np.linalg.inv(whitener), center.shape[1]
         means = center + np.einsum("mij,mj->mi", roots, shift)
-        if kernel.correlation is None:
-            units = self._units(size)[0]
-        else:
-            units = np.sqrt(np.diagonal(self.scale))
+        units, _ = self._units(size)
         roots = units[:, None] * roots
         return {"mean": self.mean + units * means, "covariance": roots @ roots.mT, "root": roots}
 
@@ -155,19 +162,10 @@ class DiagonalGaussian(_NormalWishartFamily):
         return rng.normal(components["mean"], components["sd"])
 
 
-def _variances(table: Table) -> Any:
-    spreads = defaults.spread(table.values)
-    if not is_traced(spreads) and (is_extreme := np.abs(np.log10(spreads)) > 150).any():
-        name = table.names[is_extreme.argmax()]
-        raise ValueError(f"the variance of column {name!r} is out of float64's range; rescale it")
-    return spreads**2
-
-
 def _cholesky(scale: Any) -> Any:
     if is_traced(scale):
         return jnp.linalg.cholesky(scale)
-    units = np.sqrt(np.abs(np.diagonal(scale)))
-    if (np.abs(scale - scale.T) > 1e-5 * np.outer(units, units)).any():
+    if (np.abs(scale - scale.T) > 1e-5).any():
         raise ValueError("scale must be a symmetric matrix")
     try:
         return np.linalg.cholesky(scale)

@@ -85,7 +85,7 @@ def _aligned(parameter: Array, num_axes: int, like: Array) -> Array:
 class GaussianKernel(ConjugateKernel):
     """cov ~ InverseWishart(df, B), mu ~ Normal(0, cov / kappa), x ~ Normal(mu, cov).
 
-    B is I, or diag(scale) where that is learned, or `correlation`. Given m rows with mean y and
+    B is `correlation`, or diag(scale) where that is learned. Given m rows with mean y and
     scatter S the posterior has kappa + m, df + m, the mean m y / (kappa + m) and the scale
     B + S + y y' kappa m / (kappa + m).
     """
@@ -93,10 +93,11 @@ class GaussianKernel(ConjugateKernel):
     kappa: Any
     df: Any
     scale: Any = None
-    correlation: Any = None
+    correlation: Any = None  # I if not set
+    correlation_whitener: Any = None
 
     def needs_float64(self, data: Any) -> bool:
-        is_narrow = self.correlation is not None and np.linalg.cond(self.correlation) > 1e3
+        is_narrow = self.correlation is not None and np.linalg.cond(self.correlation) > 1e4
         return needs_float64(self.kappa, self.df, data.shape[1], data) or is_narrow
 
     def num_statistics(self, num_columns: int) -> int:
@@ -104,14 +105,13 @@ class GaussianKernel(ConjugateKernel):
 
     def _base(self, like: Array) -> tuple[Array, Array]:
         """B and its whitener, set to broadcast with `like` [d, ...]."""
-        if self.correlation is not None:
-            base = _aligned(self.correlation, 2, like)
-            return base, linalg.inverse_cholesky(base)
         identity = linalg.with_batch_axes(jnp.eye(len(like)), like.ndim - 1)
-        if self.scale is None:
+        if self.scale is not None:
+            scale = _aligned(self.scale, 1, like)
+            return identity * scale, identity / jnp.sqrt(scale)
+        if self.correlation is None:
             return identity, identity
-        scale = _aligned(self.scale, 1, like)
-        return identity * scale, identity / jnp.sqrt(scale)
+        return _aligned(self.correlation, 2, like), _aligned(self.correlation_whitener, 2, like)
 
     def _log_normalizer(self, size: Array, posterior: Whitening) -> Array:
         dimension, size = len(posterior.center), jnp.maximum(size, 0)

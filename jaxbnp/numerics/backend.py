@@ -48,11 +48,6 @@ def in_float64(function: Callable[..., Any]) -> Callable[..., Any]:
     return widened
 
 
-def for_sums_over(num_rows: int) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """`in_float64` from where float32 would blur a difference of sums over so many rows."""
-    return in_float64 if num_rows > 1024 else lambda function: function
-
-
 def compiler_options(is_hot: bool) -> dict[str, Any]:
     # XLA's own threads cost more than they give on kernels this small; blocks get threads instead.
     options: dict[str, Any] = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}

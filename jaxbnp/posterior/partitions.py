@@ -14,7 +14,7 @@ import scipy
 LOSSES = ("vi", "binder")
 # Labels that a search may visit from all its starts together, in each pass.
 _WORK = 2 * 10**7
-_MIN_STARTS, _MAX_STARTS = 3, 32
+_MIN_STARTS, _MAX_STARTS = 3, 16
 _TOLERANCE = 1e-12
 
 
@@ -49,15 +49,17 @@ class Memberships:
 
     def overlaps(self, labels: np.ndarray, width: int) -> np.ndarray:
         """[clusters of all draws, width]: the rows that each shares with each label."""
-        cells = (
-            (draw.astype(int) * width + labels, (int(draw.max()) + 1) * width)
-            for draw in self.draws
+        by_row, total = (
+            self.matrix.indices.reshape(len(labels), -1),
+            np.zeros(self.matrix.shape[1] * width),
         )
-        return (
-            np.concatenate([np.bincount(cell, minlength=size) for cell, size in cells])
-            .reshape(-1, width)
-            .astype(float)
-        )
+        step = max(2**20, len(total)) // len(self.draws) + 1
+        for first in range(0, len(labels), step):
+            cells = (
+                by_row[first : first + step] * np.int64(width) + labels[first : first + step, None]
+            )
+            total += np.bincount(cells.ravel(), minlength=len(total))
+        return total.reshape(-1, width)
 
 
 class _Candidate(NamedTuple):

@@ -134,23 +134,14 @@ class Predictive:
         # Rounded up, so that most fits of one shape share their programs.
         self.num_slots = 8 * (int(draws.labels.max()) // 8 + 1)
         model, rows, _ = Mixture(prior, family, self.num_slots).standardize(table)
-        kernel, values, *_ = self._standardize(table)
-        self._rows = rows.replace(values=values)
-        self._model = model.replace(family=kernel).with_floats(float)
-        self._next_prior = prior.standardize(len(values) + 1, self.num_slots).with_floats(float)
+        self._model, self._rows = model.with_floats(float), rows
+        self._next_prior = prior.standardize(rows.total_count + 1, self.num_slots).with_floats(
+            float
+        )
         self._latent = chain.with_slots(draws.latent, self.num_slots)
         self._clusters = on_host(
             _summarize, self._model, self._rows, Draws(draws.labels, self._latent)
         )
-
-    def _standardize(self, table: Table) -> tuple[Any, Any, Any, Any]:
-        """With a row of gaps added and dropped, so that any rows get coordinates that allow gaps."""
-        values = np.vstack([table.values, np.full(len(table.names), np.nan)])
-        kernel, data, log_jacobians, is_imputed = self._family.standardize(
-            Table(values, table.names, table.levels)
-        )
-        has_gaps = is_imputed is not None and is_imputed[:-1].any()
-        return kernel, data[:-1], log_jacobians[:-1], is_imputed[:-1] if has_gaps else None
 
     def measures(self, seed: int = 0) -> Measures:
         key = jax.random.key(seed)
@@ -173,7 +164,7 @@ class Predictive:
         `groups` [draws, slots] gather the clusters; new clusters are one more group. Without them
         there is one group. If `is_random`, the density is that of a drawn measure, not its mean.
         """
-        _, values, log_jacobians, is_imputed = self._standardize(table)
+        _, values, log_jacobians, is_imputed = self._family.standardize(table)
         if is_random or not self._model.is_conjugate:
             model, log_terms, num_new = self._model, _log_terms_given_measure, _NUM_FRESH
             draws = self._latent, self.measures()

@@ -34,6 +34,7 @@ class UserDefined(Prior, Family):  # type: ignore[misc]
         )
 
     log_eppf = expected_clusters = num_clusters_pmf = standardize  # type: ignore[assignment]
+    components = draw_rows = is_discrete = standardize  # type: ignore[assignment]
 
 
 def _description(part: Any) -> Any:

@@ -36,7 +36,11 @@ def _log_eppf(prior: "TwoParameterPrior", sizes: Array) -> Array:
     masses = jax.tree.map(lambda leaf: jnp.asarray(leaf)[..., None], prior).unoccupied_mass(
         position
     )
-    others = jnp.where(position == sizes.argmax(-1, keepdims=True), 0, sizes)
+    # This is an argmax, which `in_float64` does not allow.
+    first_largest = jnp.where(sizes == sizes.max(-1, keepdims=True), position, len(position)).min(
+        -1
+    )
+    others = jnp.where(position == first_largest[..., None], 0, sizes)
     largest, rest = jnp.maximum(sizes.max(-1), 1), others.sum(-1)
     # (1 - d)_{m-1} / (a + 1)_{n-1} for the largest size m. Its four gamma functions are paired so
     # that the nearest cancel: taken as written, both terms are of order n log n.

@@ -10,7 +10,7 @@ from jax import Array
 from jaxbnp import hyperpriors
 from jaxbnp.families.base import Clusters, ConjugateKernel, Parameters
 from jaxbnp.hyperpriors import Hyperprior
-from jaxbnp.numerics.backend import for_sums_over, in_float64
+from jaxbnp.numerics.backend import in_float64
 from jaxbnp.numerics.slice import slice_step
 
 
@@ -32,16 +32,17 @@ def update_prior(
     learned = hyperpriors.find(prior)
     positions = {name: positions[name] for name in learned}
 
-    @for_sums_over(num_rows)
     def log_eppf(prior: Any, positions: dict[str, Array], sizes: Array) -> Array:
         return hyperpriors.fix(prior, positions).log_eppf(sizes)
 
+    # It is of order n log n, and the slice must see differences of a hundredth.
+    evaluate = in_float64(log_eppf) if num_rows > 1024 else log_eppf
     for own_key, name in zip(jax.random.split(key, len(learned)), learned, strict=True):
         positions[name] = _update(
             own_key,
             learned[name],
             positions[name],
-            lambda position, name=name: log_eppf(prior, positions | {name: position}, sizes),  # type: ignore[misc]
+            lambda position, name=name: evaluate(prior, positions | {name: position}, sizes),  # type: ignore[misc]
         )
     return positions
 

@@ -7,7 +7,6 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxbnp.families.nonconjugate import NonconjugateKernel
-from jaxbnp.numerics.backend import for_sums_over
 from jaxbnp.numerics.rows import Members
 
 
@@ -15,23 +14,34 @@ class _Point(NamedTuple):
     """All clusters' parameters [slots, parameters], and the posterior's shape about them."""
 
     position: Array
-    log_density: Array  # [slots, 1]
+    is_possible: Array  # [slots, 1]
     gradient: Array
     information: Array  # the base's precision plus the rows' squared scores
 
 
-def _evaluate(kernel: NonconjugateKernel, members: Members, position: Array) -> _Point:
-    def terms(rows: Array, slots: Array) -> tuple[Array, Array, Array]:
-        own = jnp.take(position, slots, 0, mode="clip")
-        values, scores = jax.vmap(jax.value_and_grad(kernel.row_likelihood))(own, rows)
-        scores = jnp.where(jnp.isfinite(scores), scores, 0)
-        return values, scores, scores * scores
+def _evaluate(
+    kernel: NonconjugateKernel, members: Members, position: Array, earlier: Array
+) -> tuple[_Point, Array]:
+    """Also the log posterior's gain since `earlier`, summed row by row so that it does not cancel."""
 
-    log_likelihood, gradient, information = members.sum(terms)
-    log_base, slope = jax.vmap(jax.value_and_grad(lambda u: sum(kernel.constrain(u)[1:])))(position)
-    log_density = jnp.nan_to_num(log_likelihood + log_base, nan=-jnp.inf, neginf=-jnp.inf)
-    gradient = gradient.T + jnp.where(jnp.isfinite(slope), slope, 0)
-    return _Point(position, log_density[:, None], gradient, information.T + kernel.spreads**-2)
+    def terms(rows: Array, slots: Array) -> tuple[Array, ...]:
+        new, old = (jnp.take(each, slots, 0, mode="clip") for each in (position, earlier))
+        values, scores = jax.vmap(jax.value_and_grad(kernel.row_likelihood))(new, rows)
+        scores = jnp.where(jnp.isfinite(scores), scores, 0)
+        return values, values - jax.vmap(kernel.row_likelihood)(old, rows), scores, scores * scores
+
+    def log_base(position: Array) -> Array:
+        return jnp.add(*kernel.constrain(position)[1:])
+
+    log_likelihood, gain, gradient, information = members.sum(terms)
+    heights, slope = jax.vmap(jax.value_and_grad(log_base))(position)
+    point = _Point(
+        position,
+        (log_likelihood + heights > -jnp.inf)[:, None],
+        gradient.T + jnp.where(jnp.isfinite(slope), slope, 0),
+        information.T + kernel.spreads**-2,
+    )
+    return point, (gain + heights - jax.vmap(log_base)(earlier))[:, None]
 
 
 def _step(key: Array, kernel: NonconjugateKernel, members: Members, old: _Point) -> _Point:
@@ -58,23 +68,18 @@ def _step(key: Array, kernel: NonconjugateKernel, members: Members, old: _Point)
 
     mean, sd = proposal(old)
     drawn = mean + sd * jax.random.normal(normal_key, old.position.shape)
-    new = _evaluate(kernel, members, jnp.where(is_moved, drawn, old.position))
-    log_ratio = new.log_density - old.log_density + log_chance(new, old) - log_chance(old, new)
+    new, gain = _evaluate(kernel, members, jnp.where(is_moved, drawn, old.position), old.position)
+    log_ratio = gain + log_chance(new, old) - log_chance(old, new)
     # Only a start can be impossible, and from there any move will do.
-    is_accepted = (jnp.log1p(-for_test) < log_ratio) | (old.log_density == -jnp.inf)
+    is_accepted = (jnp.log1p(-for_test) < log_ratio) | ~old.is_possible
     return jax.tree.map(lambda new, old: jnp.where(is_accepted, new, old), new, old)
 
 
 def update(key: Array, kernel: NonconjugateKernel, members: Members, num_steps: int) -> Array:
     """The kernel's positions after so many Metropolis-Hastings steps."""
-    dtype = kernel.positions.dtype
 
-    @for_sums_over(members.labels.size * members.tiles.num_shards)
-    def run(kernel: NonconjugateKernel) -> Array:
-        def step(point: _Point, key: Array) -> tuple[_Point, None]:
-            return _step(key, kernel, members, point), None
+    def step(point: _Point, key: Array) -> tuple[_Point, None]:
+        return _step(key, kernel, members, point), None
 
-        start = _evaluate(kernel, members, kernel.positions.T)
-        return lax.scan(step, start, jax.random.split(key, num_steps))[0].position.T.astype(dtype)
-
-    return run(kernel)
+    start, _ = _evaluate(kernel, members, kernel.positions.T, kernel.positions.T)
+    return lax.scan(step, start, jax.random.split(key, num_steps))[0].position.T

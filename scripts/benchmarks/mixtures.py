@@ -13,7 +13,7 @@ from numpyro.diagnostics import effective_sample_size
 from numpyro.infer import MCMC, NUTS, init_to_sample
 
 import jaxbnp as bnp
-from benchmarks import peers, workloads
+from benchmarks import labelled, peers, workloads
 from benchmarks.timing import ON_CPU, best_time, print_header, print_row, timed
 from jaxbnp.samplers import blocked
 
@@ -111,22 +111,9 @@ def report_mixing() -> None:
 
 
 def _time_sweeps(data: np.ndarray, family: bnp.Gaussian, num_components: int) -> list[float]:
-    """Seconds for a sweep of one chain: through `fit`, through `step`, and by the textbook."""
+    """Seconds for a sweep of one chain: through `step`, and by the textbook."""
     key, model = jax.random.key(0), bnp.Mixture(bnp.DirichletProcess(), family, num_components)
     state, num_sweeps = blocked.init(key, model, data), 10
-
-    def fit() -> None:
-        # One sweep more than is kept runs, and the checks of the data count too.
-        bnp.fit(
-            data,
-            family=family,
-            sampler="blocked",
-            num_chains=1,
-            num_warmup=0,
-            num_samples=5 * num_sweeps - 1,
-            initial_slots=num_components,
-            progress=False,
-        )
 
     @jax.jit
     def steps(data: jax.Array) -> object:
@@ -138,7 +125,6 @@ def _time_sweeps(data: np.ndarray, family: bnp.Gaussian, num_components: int) ->
         peers.textbook, key, state.labels[None], rows, family, num_components, 2
     )
     return [
-        best_time(fit) / (5 * num_sweeps),
         best_time(lambda: steps(rows)) / num_sweeps,
         best_time(textbook) / 2,
     ]
@@ -146,7 +132,7 @@ def _time_sweeps(data: np.ndarray, family: bnp.Gaussian, num_components: int) ->
 
 def report_sweeps() -> None:
     """Nanoseconds per row and component of a blocked sweep."""
-    print_header("Rows", "Columns", "Components", "fit", "blocked.step", "textbook vmap")
+    print_header("Rows", "Columns", "Components", "blocked.step", "textbook vmap")
     for num_rows, num_columns in [(100_000, 2), (100_000, 10), (1_000_000, 2)]:
         seconds = _time_sweeps(*workloads.synthetic(num_rows, num_columns), num_components=32)
         print_row(
@@ -158,11 +144,20 @@ def report_sweeps() -> None:
 
 
 def report_first_fit() -> None:
-    """Wall seconds from `import jaxbnp` to a result, in a new process."""
-    data = workloads.galaxies()[0].ravel().tolist()
-    code = (
-        "import time; start = time.perf_counter(); import jaxbnp;"
-        f"jaxbnp.fit({data}, progress=False);"
-        "print(f'galaxies, with no options: {time.perf_counter() - start:.1f} s')"
-    )
-    subprocess.run([sys.executable, "-c", code], check=True)
+    """Wall seconds from `import jaxbnp` to the result of a fit with no options, in a new process."""
+    print_header("Data", "Seconds", "Chains x samples", "Converged")
+    for name, data in [
+        ("galaxies", workloads.galaxies()[0]),
+        ("Old Faithful", workloads.faithful()[0]),
+        ("penguins", labelled.load("penguins")[0]),
+    ]:
+        code = (
+            "import time; start = time.perf_counter(); import jaxbnp;"
+            f"posterior = jaxbnp.fit({data.tolist()}, progress=False);"
+            "print(f'{time.perf_counter() - start:.1f}', *posterior.entropy.shape, posterior.converged)"
+        )
+        output = subprocess.run(
+            [sys.executable, "-"], input=code, text=True, capture_output=True, check=True
+        )
+        seconds, num_chains, num_samples, converged = output.stdout.split()
+        print_row(name, seconds, f"{num_chains} x {num_samples}", converged)

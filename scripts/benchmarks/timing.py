@@ -1,7 +1,11 @@
 """Clocks and tables."""
 
+import multiprocessing
+import re
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -18,6 +22,19 @@ def timed(function: Callable[[], Any]) -> tuple[Any, float]:
 def best_time(function: Callable[[], Any], repeats: int = 3) -> float:
     """The shortest of several calls, after one that compiles."""
     return min([timed(function)[1] for _ in range(repeats + 1)][1:])
+
+
+def _with_peak(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
+    result = function(*arguments)
+    # Unlike `getrusage`, this starts afresh in a new process. It is in KiB.
+    peak = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]
+    return result, int(peak) / 2**20
+
+
+def in_new_process(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
+    """The result, and that process's peak memory in GiB. It needs Linux."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(_with_peak, function, *arguments).result()
 
 
 def print_row(*cells: Any) -> None:

@@ -11,6 +11,7 @@ from scipy import stats
 
 import jaxbnp as bnp
 from jaxbnp.samplers import State, blocked, collapsed
+from jaxbnp.tables import as_table
 from tests import oracles
 from tests.cases import PLANE, PLANE_FAMILY, PRIORS, SAMPLERS, Enumeration, run_steps
 from tests.significance import assert_matches_pmf, assert_mean
@@ -154,7 +155,7 @@ def test_scan_under_nested_maps_over_models_and_chains(sampler):
 def test_one_chain_with_a_traced_default_family(sampler):
     model, key = bnp.Mixture(PRIOR, bnp.Gaussian(), 8), jax.random.PRNGKey(0)
     state, info = jax.jit(sampler.step)(key, sampler.init(key, model, PLANE), model, PLANE)
-    family = bnp.Gaussian(np.median(PLANE, 0), 0.1, 4.0, PLANE.var(0) / 4)
+    family = bnp.Gaussian().resolve(as_table(PLANE))
     np.testing.assert_allclose(
         info.log_joint, oracles.log_joints(PRIOR, family, PLANE, [state.labels])[0], atol=1e-3
     )
@@ -165,14 +166,14 @@ def test_starts_differ_and_keep_distant_groups_apart():
     data = 100 * groups + np.random.default_rng(0).normal(size=600)
     model, keys = bnp.Mixture(PRIOR, bnp.Gaussian(), 24), jax.random.split(jax.random.key(0), 20)
     starts = np.asarray(jax.vmap(lambda key: blocked.init(key, model, data))(keys).labels)
-    assert len(np.unique(starts, axis=0)) == 20
+    assert len(np.unique(starts, axis=0)) == 20 < 7 * len(set(starts.max(1)))
     for labels in starts:
-        assert len(set(zip(labels, groups, strict=True))) == labels.max() + 1 == 12
+        assert len(set(zip(labels, groups, strict=True))) == labels.max() + 1
 
 
 def test_known_data_is_centered_before_rounding_even_beside_traced_parameters():
     def standardize(kappa):
-        return bnp.Mixture(PRIOR, bnp.Gaussian(kappa=kappa)).standardize(PLANE + 1e9)[1]
+        return bnp.Mixture(PRIOR, bnp.Gaussian(kappa=kappa)).standardize(PLANE + 1e9)[1].values
 
     np.testing.assert_allclose(jax.jit(standardize)(0.1), standardize(0.1), atol=1e-5)
 
@@ -199,6 +200,8 @@ def test_bad_arguments_are_named(sampler):
     with pytest.raises(ValueError, match="data has 5 rows"):
         sampler.step(key, state, model, PLANE[:5])
     with pytest.raises(ValueError, match="row 6, column 0"):
-        sampler.init(key, model, np.vstack([PLANE[:6], [np.nan, 0]]))
+        sampler.init(key, model, np.vstack([PLANE[:6], [np.inf, 0]]))
+    with pytest.raises(ValueError, match="Take the state from init"):
+        sampler.step(key, state, model, np.vstack([PLANE[:6], [np.nan, 0]]))
     with pytest.raises(ValueError, match="enable_x64"):
         sampler.step(key, state, model, PLANE + 1e9)
