@@ -26,7 +26,7 @@ def digest(array: Any) -> str:
     values = np.ascontiguousarray(array, "<f8")
     # NaN and zero each have more than one pattern of bits.
     values = np.where(np.isnan(values), np.nan, values + 0.0)
-    return f"{values.shape} {hashlib.sha256(values).hexdigest()}"
+    return f"{values.shape} {hashlib.sha256(values.data).hexdigest()}"
 
 
 def _describe_distribution(law: Any) -> dict[str, Any]:

@@ -5,7 +5,6 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from jaxbnp import hyperpriors
 from jaxbnp.families.base import ConjugateKernel, Family
@@ -72,7 +71,7 @@ class Mixture(Pytree):
         """Whether clusters depend on the labels alone, and so outlast a step."""
         return self.is_conjugate and rows.gaps is None and not hyperpriors.find(self.family)
 
-    def given(self, latent: dict[str, Array], rows: Rows) -> tuple["Mixture", Rows]:
+    def given(self, latent: dict[str, Any], rows: Rows) -> tuple["Mixture", Rows]:
         """The model and the rows with a chain's latent values filled in."""
         prior, family = (hyperpriors.fix(part, latent) for part in (self.prior, self.family))
         if not self.is_conjugate:

@@ -109,7 +109,7 @@ def num_clusters(posterior: Posterior, *, ax: Any = None) -> Any:
     """The prior and the posterior of the number of clusters."""
     ax, after = _axes(ax), posterior.num_clusters_pmf()
     before = posterior.prior.num_clusters_pmf(len(posterior.data.values))
-    last = max(len(after) - 1, min(np.searchsorted(before.cumsum(), 0.99), 3 * len(after)))
+    last = max(len(after) - 1, min(int(np.searchsorted(before.cumsum(), 0.99)), 3 * len(after)))
     ax.bar(np.arange(1, len(after)), after[1:], color="C0", label="posterior")
     ax.plot(np.arange(1, last + 1), before[1 : last + 1], ".-", color="0.3", label="prior")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))

@@ -28,7 +28,7 @@ def _moments(posterior: Posterior, components: dict[str, Any]) -> tuple[np.ndarr
     covariances = np.zeros((count, len(table.names), len(table.names)))
     means[:, varying] = components["mean"]
     if "covariance" in components:
-        covariances[:, *np.ix_(varying, varying)] = components["covariance"]
+        covariances[:, np.c_[varying], varying] = components["covariance"]
     else:
         covariances[:, varying, varying] = components["sd"] ** 2
     return means, covariances

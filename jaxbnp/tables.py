@@ -61,13 +61,11 @@ class Table:
                 f"the new rows have {len(own.names)} column(s), but must have {len(places)}. One "
                 "row is written [[...]]."
             )
-        values, levels = (
-            np.full((len(own.values), len(fitted.names)), np.nan),
-            [None] * len(fitted.names),
-        )
+        values = np.full((len(own.values), len(fitted.names)), np.nan)
+        levels: list[Levels] = [None] * len(fitted.names)
         values[:, places] = own.values
         for place, own_levels in zip(places, own.levels, strict=True):
-            levels[place] = own_levels  # type: ignore[call-overload]
+            levels[place] = own_levels
         return Table(values, fitted.names, tuple(levels))
 
     def entry(self, row: int, column: int) -> Any:
@@ -205,7 +203,7 @@ def _from_objects(
         ]
         return np.array(floats), BOOLEAN if present == {"boolean"} else None
     # Sorted and without unused categories, so that every container gives the same levels.
-    plain = [
+    plain: list[Any] = [
         kind and (str if "text" in present else float)(v)
         for v, kind in zip(values, kinds, strict=True)
     ]
@@ -247,7 +245,7 @@ def _from_array(data: Any) -> Table:
         return _unnamed(_with_columns(values), BOOLEAN if array.dtype == bool else None)
     # NumPy turns a whole list into text if one item is, and booleans into numbers,
     # so look at the items themselves.
-    columns = _with_columns(np.where(is_masked, None, np.asarray(data, object))).T
+    columns = _with_columns(np.where(is_masked, np.nan, np.asarray(data, object))).T
     return _from_columns(
         list(map(_from_objects, columns, range(len(columns)))), range(len(columns))
     )

@@ -28,7 +28,8 @@ def _check_categories(name: object, levels: tuple[object, ...], num_rows: int) -
 
 def choose_family(table: Table) -> Family:
     """Gaussian for the columns of numbers, and Categorical for text, booleans and categories."""
-    numeric, discrete = [], []
+    numeric: list[object] = []
+    discrete: list[object] = []
     for name, levels in zip(table.names, table.levels, strict=True):
         (discrete if levels else numeric).append(name)
         if levels and levels != BOOLEAN:

@@ -50,7 +50,7 @@ class Family(Pytree, abc.ABC):
 
     def entries(self, components: dict[str, Any], table: Table) -> dict[tuple[str, Any], Any]:
         """The numbers [m] that a table of clusters shows, by parameter and column."""
-        entries = {}
+        entries: dict[tuple[str, Any], Any] = {}
         for name, values in components.items():
             is_by_column = values.shape[1:] == (len(table.names),)
             columns = (

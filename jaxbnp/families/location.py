@@ -88,7 +88,8 @@ class GaussianLocationKernel(ColumnKernel):
         new_count = count + sign
         new_mean = mean + sign * (x - mean) / jnp.maximum(new_count, 1)
         new_squares = squares + sign * (x - mean) * (x - new_mean)
-        return new_count, *(jnp.where(new_count > 0, each, 0) for each in (new_mean, new_squares))
+        is_held = new_count > 0
+        return new_count, jnp.where(is_held, new_mean, 0), jnp.where(is_held, new_squares, 0)
 
     def column_predictive(self, sums: _Sums, x: Array, is_member: ArrayLike) -> Array:
         count, mean, _ = sums

@@ -127,7 +127,8 @@ class Product(Family):
         parts = [group.family.standardize(group.of(table)) for group in self._modelled]
         if len(parts) == 1:
             return parts[0]
-        if not all(isinstance(part.kernel, ConjugateKernel) for part in parts):
+        kernels = tuple(part.kernel for part in parts if isinstance(part.kernel, ConjugateKernel))
+        if len(kernels) < len(parts):
             raise TypeError(
                 "a Product takes conjugate families only; give all columns to one Nonconjugate"
             )
@@ -136,9 +137,7 @@ class Product(Family):
             for part in parts
         ]
         return Standardized(
-            ProductKernel(
-                tuple(part.kernel for part in parts), tuple(mask.shape[1] for mask in masks)
-            ),  # type: ignore[misc]
+            ProductKernel(kernels, tuple(mask.shape[1] for mask in masks)),
             defaults.namespace(parts).hstack([part.data for part in parts]),
             sum(part.log_jacobians for part in parts),
             np.hstack(masks) if any(map(np.any, masks)) else None,

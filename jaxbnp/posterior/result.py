@@ -287,4 +287,4 @@ def load(
         ArchiveError: if the file is damaged, of another kind, or from a later release.
     """
     fields = storage.load(Path(path), {"prior": prior, "family": family})
-    return Posterior(**fields | {"run": RunInfo(**fields["run"])})
+    return Posterior(run=RunInfo(**fields.pop("run")), **fields)

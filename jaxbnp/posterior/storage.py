@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 _KIND, _VERSION = "posterior", 1
 
 
-class UserDefined(Prior, Family):  # type: ignore[misc]
+class UserDefined(Prior, Family):
     """Stands in for a prior or a family that a file could name but not hold."""
 
     part: str
@@ -28,7 +28,7 @@ class UserDefined(Prior, Family):  # type: ignore[misc]
 
     static_fields = ("part", "description")
 
-    def standardize(self, *_: Any) -> NoReturn:  # type: ignore[override]
+    def standardize(self, *_: Any) -> NoReturn:
         raise ValueError(
             f"the saved {self.part} is your own code; pass it again as load(path, {self.part}=...)"
         )

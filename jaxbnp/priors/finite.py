@@ -27,7 +27,7 @@ class FiniteDirichlet(TwoParameterPrior):
             vars(self).update(num_components=as_count("num_components", self.num_components))
 
     @property
-    def discount(self) -> Any:  # type: ignore[override]
+    def discount(self) -> Any:
         return -self.concentration / self.num_components
 
     def unoccupied_mass(self, num_clusters: Any) -> Any:

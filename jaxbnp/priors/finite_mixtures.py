@@ -98,11 +98,11 @@ class MixtureOfFiniteMixtures(Prior):
 
             @in_float64
             def traced_sums(*arguments: Any) -> _Sums:
-                sums = _sums(*arguments, jnp.arange(_TRACED_WIDTH))
+                sums = _sums(*arguments)
                 spoiled = jnp.where(sums.loss < _TOLERANCE, 0, jnp.nan)
                 return jax.tree.map(lambda leaf: (leaf + spoiled).astype(dtype), sums)
 
-            return traced_sums(*arguments)
+            return traced_sums(*arguments, np.arange(_TRACED_WIDTH))
         for width in _WIDTHS:
             if (sums := on_host(_sums, *arguments, np.arange(width))).loss < _TOLERANCE:
                 return sums
@@ -111,7 +111,7 @@ class MixtureOfFiniteMixtures(Prior):
             "distribution with a lighter tail"
         )
 
-    def standardize(self, num_rows: int, num_slots: int) -> "TabulatedFiniteMixtures":
+    def standardize(self, num_rows: Any, num_slots: int) -> "TabulatedFiniteMixtures":
         return TabulatedFiniteMixtures(self.gamma, *self._sums(num_rows, num_slots)[:3])
 
     def log_eppf(self, sizes: ArrayLike) -> Array:

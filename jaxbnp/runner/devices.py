@@ -84,7 +84,7 @@ class Hardware:
         if shard_rows and jax.device_count() > 1:
             # Devices must meet in their collectives in one order, so blocks take turns.
             return cls((Site(tuple(jax.devices())),), 1, 1)
-        is_chosen = jax.config.jax_default_device is not None
+        is_chosen = jax.default_device.value is not None
         devices = [jax.device_put(0).device] if is_chosen else jax.local_devices()
         num_threads = max(joblib.cpu_count() if on_cpu() else 1, len(devices))
         return cls(tuple(Site((device,)) for device in devices), num_threads, jax.process_count())

@@ -15,7 +15,7 @@ from jaxbnp.runner.workload import Workload, power_of_two_below
 from jaxbnp.samplers import blocked, collapsed, split_merge
 from jaxbnp.samplers.moves import GibbsSweep, require_conjugate
 
-MAX_STRETCH = 64
+MAX_STRETCH = 32
 _NUM_SUPERCHAINS = 16
 # Whole states to keep from all chains together, and the most labels that these may hold.
 _MAX_DRAWS, _MAX_DRAWN_LABELS = 2048, 5 * 10**7
@@ -69,12 +69,15 @@ class Plan:
 
     @property
     def split_merge(self) -> split_merge.Pass:
-        return split_merge.Pass(min(max(self.workload.num_rows // 128, 2), 32))
+        return split_merge.Pass(min(max(self.workload.num_rows // 48, 2), 32))
 
     def split_merge_gap(self, sweep: int) -> int:
         """Sweeps between split-merge passes. It doubles from 1, as chains settle, to a limit."""
-        num_at_each_gap, limit = (2, MAX_STRETCH) if self.workload.is_small else (16, 16)
-        return min(power_of_two_below(sweep / num_at_each_gap), limit)
+        if not self.workload.is_small:
+            return min(power_of_two_below(sweep / 16), 16)
+        # More chains make a collapsed sweep cheaper for each, but not a pass.
+        limit = min(max(self.num_chains / 16, 4), 32) if self.sampler == "collapsed" else 4
+        return power_of_two_below(min(sweep / 2, limit))
 
     def thrift(self, sweep: int) -> float:
         """On large data it starts at 1, and is 0 by the middle of warm-up and by sweep 64."""

@@ -78,9 +78,8 @@ class Record:
     def state(self, chains: np.ndarray, num_slots: int) -> State:
         with self.lock:
             values: Any = {name: array[chains] for name, array in self.group("state").items()}
-        return State(
-            values.pop("labels"), np.zeros(len(chains), bool), chain.with_slots(values, num_slots)
-        )  # type: ignore[arg-type]
+        labels, overflowed = values.pop("labels"), np.zeros(len(chains), bool)
+        return State(labels, overflowed, chain.with_slots(values, num_slots))  # type: ignore[arg-type]
 
     def store(self, place: tuple[Any, ...], values: dict[str, Any]) -> None:
         """Write the first corner of these arrays at `place`, making room where slots have grown."""

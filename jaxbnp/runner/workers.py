@@ -155,7 +155,7 @@ class Workers:
                     moved, _ = split_merge(moved, sweep, stop)
             # An overflowed stretch is redone with the same keys. Fresh ones would discard just the
             # paths with many clusters, and bias their number.
-            if overflowed := np.any(jax.device_get(moved.overflowed)):
+            if overflowed := bool(jax.device_get(moved.overflowed).any()):
                 break
             if traces:
                 self._keep_traces(block, traces, sweep, stop)

@@ -39,9 +39,11 @@ class Workload:
         return self.num_rows <= 2000
 
     def default_num_chains(self) -> int:
-        """A power of two, for up to 6 ms of work in each sweep."""
+        """Each chain must be long for R-hat to pass, so more than 16 pay only if nearly free."""
         affordable = power_of_two_below(0.006 / self.sweep_seconds)
-        return min(max(affordable, 4), 256 if on_cpu() else 4096)
+        if on_cpu():
+            return 256 if affordable >= 512 else min(max(affordable, 4), 16)
+        return min(max(affordable, 4), 4096)
 
     def default_num_warmup(self) -> int:
         return 256 if self.num_rows <= 20_000 else 128
@@ -54,7 +56,11 @@ class Workload:
 
     def choose_sampler(self, num_chains: int) -> str:
         """Collapsed Gibbs mixes better, but pays for each row in turn, which many chains repay."""
-        enough_chains = self.num_rows / (8 * self.num_columns) if on_cpu() else 16384
+        enough_chains = self.num_rows / (8 * self.num_columns)
+        if self.num_statistics <= 16:
+            enough_chains = max(enough_chains, 128)
+        if not on_cpu():
+            enough_chains = 16384
         is_repaid = self.is_small and num_chains >= enough_chains
         return "collapsed" if is_repaid else "blocked"
 

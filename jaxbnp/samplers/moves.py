@@ -1,6 +1,6 @@
 """A chain's state, and what a move on its partition looks like."""
 
-from typing import ClassVar, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import jax.numpy as jnp
 from jax import Array
@@ -23,7 +23,7 @@ class Moved(NamedTuple):
     labels: Array
     clusters: Clusters | None  # if the move keeps them up to date
     overflowed: Array
-    positions: Array | None = None  # each slot's parameters, where they are not conjugate
+    positions: Any = None  # each slot's parameters, where they are not conjugate
 
 
 class Move(Protocol):

@@ -127,8 +127,10 @@ def _deal(key: Array, model: Mixture, members: Members, is_split: Array, count: 
             return halves.at[tile].set(jnp.where(is_due, new, old)), log_chance
 
         last = jnp.where(first < stop, -(-stop // length), 0)
+        halves, log_chance = lax.fori_loop(first // length, last, deal_tile, dealing[:2])
         return _Dealing(
-            *lax.fori_loop(first // length, last, deal_tile, dealing[:2]),
+            halves,
+            log_chance,
             (dealing.sizes[1], clusters.size),
             (dealing.log_marginals[1], log_marginal),
         )
@@ -169,7 +171,7 @@ def _accept(
     """Which proposals are accepted, and whether slots ran out. Each sees the count so far."""
     num_by_cluster = int(is_by_cluster(len(proposals[0])).sum())
 
-    def accept(count: Array, proposal: tuple[Array, ...]) -> tuple[Array, tuple[Array, Array]]:
+    def accept(count: Any, proposal: Any) -> tuple[Array, tuple[Array, Array]]:
         has_claim, is_split, log_ratio, uniform = proposal
         sign = jnp.where(is_split, 1, -1).astype(jnp.int32)
         fewer = count - ~is_split
@@ -180,7 +182,7 @@ def _accept(
         return count + sign * is_accepted, (is_accepted, overflows)
 
     uniforms = fine_uniform(key, proposals[0].shape)
-    _, (is_accepted, overflows) = lax.scan(accept, num_clusters, (*proposals, uniforms))
+    is_accepted, overflows = lax.scan(accept, num_clusters, (*proposals, uniforms))[1]
     return is_accepted, overflows.any()
 
 

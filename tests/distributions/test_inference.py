@@ -163,7 +163,9 @@ def assert_follows(draws, site, grid, weights, labels_site):
     assert_mean(draws[labels_site].max(2).mean(1), pmf.sum(0) @ oracles.partitions(num_rows).max(1))
 
 
-@pytest.mark.parametrize("sampler", ["collapsed", "blocked"])
+@pytest.mark.parametrize(
+    "sampler", ["collapsed", pytest.param("blocked", marks=pytest.mark.exhaustive)]
+)
 def test_regression_example(sampler):
     x, y = np.array([-1.0, -0.5, 0.2, 0.6, 1.2]), np.array([-1.1, 1.5, 0.1, 0.9, 1.0])
     slopes = np.linspace(-10, 10, 2001)

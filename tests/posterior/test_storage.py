@@ -91,7 +91,9 @@ def test_arviz_reads_the_tree():
     import arviz
 
     posterior = quick_fit(num_chains=1024, num_warmup=32, num_samples=64)
-    theirs, ours = arviz.summary(posterior.to_datatree(), round_to="none"), posterior.summary()
+    tree = posterior.to_datatree()
+    data = arviz.from_datatree(tree) if arviz.__version__.startswith("0.") else tree
+    theirs, ours = arviz.summary(data, round_to="none"), posterior.summary()
     for name, row in ours.items():
         np.testing.assert_allclose(theirs.loc[name, "mean"], row["mean"], rtol=1e-4)
         np.testing.assert_allclose(theirs.loc[name, "mcse_mean"], row["mcse"], rtol=0.15)

@@ -13,7 +13,7 @@ from jaxbnp.runner.workload import Workload
     ("backend", "num_rows", "num_chains", "expected"),
     [
         ("cpu", 272, 256, "collapsed"),
-        ("cpu", 272, 1, "blocked"),
+        ("cpu", 272, 16, "blocked"),
         ("cpu", 100_000, 256, "blocked"),
         ("gpu", 272, 256, "blocked"),
         ("gpu", 272, 65536, "collapsed"),
