@@ -41,7 +41,7 @@ def _describe_distribution(law: Any) -> dict[str, Any]:
 
 
 def describe(value: Any) -> Any:
-    """Equal models have equal descriptions. Code is described by its name, and a likelihood also by an example."""
+    """As JSON. Code is described by its name, and a likelihood also by an example."""
     if is_distribution(value):
         return _describe_distribution(value)
     if isinstance(value, Pytree):
@@ -74,7 +74,7 @@ def describe(value: Any) -> Any:
 
 
 def rebuild(description: Any) -> Any:
-    """The reverse of `describe`. It makes only this package's classes and NumPyro's distributions."""
+    """The reverse of `describe`. It makes only our classes and NumPyro's distributions."""
     match description:
         case list():
             return tuple(map(rebuild, description))

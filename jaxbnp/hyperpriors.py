@@ -15,7 +15,7 @@ from jaxbnp.pytree import Pytree
 
 # Kernels see no value outside this range. In float32 the next stops are 0 and infinity.
 _SMALLEST, _LARGEST = 1e-30, 1e30
-# On the unconstrained scale: where float64 stops telling a value from a bound of 0, and from others.
+# Unconstrained: where float64 stops telling a value from a bound of 0, and from any other.
 _FAR_FROM_ZERO, _FAR = 600, 24
 
 
@@ -31,7 +31,8 @@ def support_bounds(name: str, distribution: Any) -> tuple[Any, Any]:
     support = distribution.support
     if support.is_discrete or distribution.event_shape:
         raise ValueError(
-            f"{name} needs a continuous distribution of one number, got {type(distribution).__name__}"
+            f"{name} needs a continuous distribution of one number, "
+            f"got {type(distribution).__name__}"
         )
     return getattr(support, "lower_bound", -np.inf), getattr(support, "upper_bound", None)
 

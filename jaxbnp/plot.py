@@ -1,4 +1,4 @@
-"""Figures of a `Posterior`. Each function draws on the axes given, or on new ones, and returns them."""
+"""Figures of a `Posterior`. Each draws on the axes given, or on new ones, and returns them."""
 
 import itertools
 from typing import Any
@@ -72,7 +72,7 @@ def clusters(posterior: Posterior, columns: Any = None, *, loss: str = "vi", ax:
         numeric = [index for index, levels in enumerate(table.levels) if levels is None]
         table = table.select((numeric or range(len(table.names)))[:_MAX_PANEL_COLUMNS])
     else:
-        table = table.select(list(map(table.position, np.atleast_1d(np.asarray(columns, object)))))
+        table = table.select(table.locate(columns))
     labels, rows = posterior.partition(loss), _spaced(len(table.values), _MAX_POINTS)
     opacity = (1 - 0.8 * posterior.uncertainty(loss))[rows]
     values = np.column_stack([table.values, labels])[rows]
@@ -138,7 +138,7 @@ def traces(posterior: Posterior, names: Any = None, *, num_chains: int = 4, ax: 
 
 
 def co_clustering(posterior: Posterior, rows: Any = None, *, ax: Any = None) -> Any:
-    """How often two rows share a cluster, ordered by the point partition; up to 1,000 by default."""
+    """How often two rows share a cluster, in the order of the partition; up to 1,000 rows."""
     ax, labels, uncertainty = _axes(ax), posterior.partition(), posterior.uncertainty()
     everyone = np.arange(len(labels))
     rows = _spaced(len(labels), _MAX_MATRIX) if rows is None else everyone[np.asarray(rows)]

@@ -3,7 +3,7 @@
 import dataclasses
 import decimal
 import numbers
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import jax.numpy as jnp
@@ -29,6 +29,7 @@ class Table:
     values: Any
     names: tuple[Any, ...]
     levels: tuple[Levels, ...]
+    is_frame: bool = False  # if not, the names are only positions
 
     def select(self, columns: Sequence[int]) -> "Table":
         names, levels = (tuple(each[i] for i in columns) for each in (self.names, self.levels))
@@ -36,26 +37,29 @@ class Table:
 
     def position(self, column: Any) -> int:
         """Of a column given by its name, or else by its position."""
-        if column in self.names:
-            return self.names.index(column)
-        if isinstance(column, numbers.Integral) and 0 <= int(column) < len(self.names):
-            return int(column)
+        if (name := _plain_name(column)) in self.names:
+            return self.names.index(name)
+        if isinstance(name, int) and 0 <= name < len(self.names):
+            return name
         raise ValueError(f"there is no column {column!r}; the data has {list(self.names)[:50]}")
 
-    @property
-    def is_named(self) -> bool:
-        return self.names != tuple(range(len(self.names)))
+    def locate(self, columns: Any) -> list[int]:
+        """The positions of one column or of several."""
+        is_one = isinstance(columns, tuple) and str(columns) in self.names
+        return list(map(self.position, [columns] if is_one else as_columns(columns)))
 
-    def placed_in(self, fitted: "Table", columns: Any = None) -> "Table":
-        """These new rows as rows of `fitted`. If they are only its `columns`, the rest is missing.
+    def placed_in(self, fitted: "Table", places: Sequence[int]) -> "Table":
+        """These new rows as the columns of `fitted` at `places`, with the others missing.
 
-        Columns match by name where both tables have names, and else by position.
+        A frame's columns match by name, unless they are one of another name or `fitted` has none.
         """
-        wanted = np.atleast_1d(np.asarray(fitted.names if columns is None else columns, object))
-        places = list(range(len(fitted.names)) if columns is None else map(fitted.position, wanted))
-        own = self
-        if self.is_named and fitted.is_named and len(self.names) > 1:
-            own = self.select([self.position(fitted.names[place]) for place in places])
+        wanted, own = [fitted.names[place] for place in places], self
+        has_names = fitted.names != tuple(range(len(fitted.names)))
+        is_unrelated = not {*self.names} & {*fitted.names}
+        if self.is_frame and not (is_unrelated and (len(self.names) == 1 or not has_names)):
+            if absent := [name for name in wanted if name not in self.names]:
+                raise ValueError(f"the new rows have no column {absent[0]!r}")
+            own = self.select(self.locate(wanted))
         if len(own.names) != len(places):
             raise ValueError(
                 f"the new rows have {len(own.names)} column(s), but must have {len(places)}. One "
@@ -115,6 +119,21 @@ class Table:
         return lookup[np.where(np.isnan(values), len(own), codes).astype(int)]
 
 
+def _plain_name(name: Any) -> Any:
+    """Text or a number, which a file can hold."""
+    if isinstance(name, numbers.Real):
+        return int(name) if isinstance(name, numbers.Integral) else float(name)
+    return str(name)
+
+
+def as_columns(columns: Any) -> tuple[Any, ...]:
+    return (
+        tuple(columns)
+        if isinstance(columns, Iterable) and not isinstance(columns, str)
+        else (columns,)
+    )
+
+
 def reads_as_number(value: Any) -> bool:
     try:
         float(value.replace(",", "") if isinstance(value, str) else value)
@@ -134,7 +153,9 @@ def as_table(data: Any) -> Table:
         frame = frame.alias(frame.name or "0").to_frame()
     if isinstance(frame, nw.DataFrame):
         _check_not_empty(frame.shape)
-        table = _from_columns(list(map(_from_series, frame.iter_columns())), frame.columns)
+        names = list(map(_plain_name, frame.columns))
+        table = _from_columns(list(map(_from_series, frame.iter_columns())), names)
+        table = dataclasses.replace(table, is_frame=True)
     else:
         table = _from_array(data)
     if (is_infinite := np.isinf(table.values)).any():

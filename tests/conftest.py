@@ -30,7 +30,7 @@ def pytest_configure(config):
 
 @pytest.fixture
 def python(monkeypatch, pytestconfig):
-    """The start of a command that runs code in a new interpreter, which shares compiled programs."""
+    """A command that runs code in a new interpreter, which shares compiled programs."""
     monkeypatch.chdir(pytestconfig.rootpath)
     monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", jax.config.jax_compilation_cache_dir)
     return [sys.executable, "-c"]

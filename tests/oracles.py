@@ -56,7 +56,7 @@ def quadrature(law, num_nodes):
 
 
 def fixed_versions(part, num_nodes):
-    """(log weight, copy) for each node of a rule over the learned parameters of a prior or family."""
+    """(log weight, copy) for each node of a rule over a prior's or family's hyperpriors."""
     rules = {}
     for name, law in vars(part).items():
         if isinstance(law, dist.Distribution) and not law.support.is_discrete:

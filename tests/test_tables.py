@@ -114,12 +114,25 @@ def test_booleans_beside_numbers_stay_booleans():
 def test_new_rows_match_by_name_and_marginals_leave_gaps():
     fitted = as_table(pd.DataFrame(COLUMNS))
     new = as_table(pd.DataFrame({"extra": ["x"], "b": [2], "a": [1]}))
-    np.testing.assert_array_equal(new.placed_in(fitted).values, [[1, 2]])
-    np.testing.assert_array_equal(as_table([7]).placed_in(fitted, "b").values, [[np.nan, 7]])
-    with pytest.raises(ValueError, match="no column 'b'"):
-        as_table(pd.DataFrame({"a": [1], "c": [2]})).placed_in(fitted)
+    np.testing.assert_array_equal(new.placed_in(fitted, [0, 1]).values, [[1, 2]])
+    np.testing.assert_array_equal(as_table([7]).placed_in(fitted, [1]).values, [[np.nan, 7]])
+    swapped = as_table(pd.DataFrame(ROWS)[[1, 0]]).placed_in(as_table(ROWS), [0, 1])
+    np.testing.assert_array_equal(swapped.values, ROWS)
+    for columns, places in (({"a": [1], "c": [2]}, [0, 1]), ({"a": [1]}, [1])):
+        with pytest.raises(ValueError, match="no column 'b'"):
+            as_table(pd.DataFrame(columns)).placed_in(fitted, places)
     with pytest.raises(ValueError, match=r"have 1 column.*must have 2"):
-        as_table([1, 2]).placed_in(fitted)
+        as_table([1, 2]).placed_in(fitted, [0, 1])
+
+
+@pytest.mark.parametrize(
+    "names", [pd.date_range("2020", periods=2), pd.MultiIndex.from_product([["a"], ["x", "y"]])]
+)
+def test_dates_and_tuples_as_column_names(names):
+    table = as_table(pd.DataFrame(ROWS, columns=names))
+    assert all(isinstance(name, str) for name in table.names)
+    assert table.locate(names[1]) == [1]
+    assert table.locate(names) == [0, 1]
 
 
 def test_the_callers_array_is_left_alone():

@@ -1,7 +1,7 @@
 """What users state about a family of components, and what the samplers ask of it."""
 
 import abc
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import jax
@@ -68,6 +68,10 @@ class Family(Pytree, abc.ABC):
 
     def is_discrete(self, table: Table, column: int) -> bool:
         return False
+
+    def inseparable_columns(self, table: Table) -> list[Sequence[int]]:
+        """Sets of columns that have no marginal density apart."""
+        return []
 
 
 class Kernel(Pytree, abc.ABC):

@@ -1,6 +1,7 @@
 """Families for yes-or-no answers, categories, and counts of either."""
 
 import numbers
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -128,6 +129,10 @@ class Binomial(DiscreteFamily):
         )
         return np.stack([rng.binomial(trials, probability), trials], -1).reshape(len(trials), -1)
 
+    def inseparable_columns(self, table: Table) -> list[Sequence[int]]:
+        firsts = range(0, len(table.names), 2) if self.trials is None else ()
+        return [(first, first + 1) for first in firsts]
+
 
 class Categorical(DiscreteFamily):
     """x ~ Categorical(p), p ~ Dirichlet(concentration), in each column.
@@ -233,6 +238,9 @@ class Multinomial(DiscreteFamily):
         """With the total of a random row of the data."""
         probability = components["probability"]
         return rng.multinomial(_resample(rng, table.values.sum(1), len(probability)), probability)
+
+    def inseparable_columns(self, table: Table) -> list[Sequence[int]]:
+        return [range(len(table.names))]
 
 
 def _resample(rng: np.random.Generator, counts: np.ndarray, size: int) -> np.ndarray:

@@ -36,11 +36,17 @@ class _NormalWishartFamily(Family):
     def _check(self, num_columns: int) -> int:
         """Check the shapes, and give the dimension of one covariance matrix."""
 
+    @property
+    def sets_constants_aside(self) -> bool:
+        return self.scale is None and not any(map(np.ndim, (self.mean, self.kappa, self.df)))
+
     def resolve(self, table: Table) -> Family:
         data = table.numbers(type(self).__name__)
         dimension = self._check(data.shape[1])
-        is_free = self.scale is None and not any(map(np.ndim, (self.mean, self.kappa, self.df)))
-        if is_free and (without := without_constant_columns(self, table)) is not self:
+        if (
+            self.sets_constants_aside
+            and (without := without_constant_columns(self, table)) is not self
+        ):
             return without.resolve(table)
         family = defaults.filled(
             self,
@@ -61,7 +67,7 @@ class _NormalWishartFamily(Family):
         return defaults.filled(family, scale=scale)
 
     def _units(self, num_columns: int) -> tuple[Any, Any]:
-        """The root of the scale's diagonal, or of a typical one, and the kernel's scale in its terms."""
+        """The root of the scale's diagonal, or of a typical one; and the scale if it is learned."""
         xp = defaults.namespace(self)
         if not is_distribution(self.scale):
             diagonal = xp.diagonal(self.scale) if np.ndim(self.scale) == 2 else self.scale

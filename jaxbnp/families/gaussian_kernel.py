@@ -70,14 +70,14 @@ def needs_float64(kappa: Any, df: Any, dimension: int, data: Any) -> bool:
 def check_scale(values: dict[str, Any], reaches: Any) -> None:
     if "scale" in values and (reaches > _MAX_ROUNDING * np.sqrt(values["scale"])).any():
         raise ValueError(
-            "the learned scale has fallen to the rounding error of the data. Tied or rounded values "
-            "and constant columns pull it to 0: give its distribution a positive lower bound. If "
-            "the clusters really are so narrow, run under jax.enable_x64()."
+            "the learned scale has fallen to the rounding error of the data. Tied or rounded "
+            "values and constant columns pull it to 0: give its distribution a positive lower "
+            "bound. If the clusters really are so narrow, run under jax.enable_x64()."
         )
 
 
 def _aligned(parameter: Array, num_axes: int, like: Array) -> Array:
-    """A parameter of so many axes, and perhaps a lane axis, set to broadcast with `like` [d, ...]."""
+    """A parameter of so many axes, and perhaps a lane axis, to broadcast with `like` [d, ...]."""
     num_missing = like.ndim - 1 - (parameter.ndim - num_axes)
     return jnp.expand_dims(parameter, range(num_axes, num_axes + num_missing))
 
@@ -259,7 +259,7 @@ class GaussianKernel(ConjugateKernel):
     def learned_likelihoods(
         self, parameters: GaussianParameters, is_occupied: Array
     ) -> dict[str, Callable[[Array], Array]]:
-        """The inverse Wishart's density is scale^(df / 2) exp(-scale precision / 2) in each column."""
+        """In each column the inverse Wishart goes as scale^(df / 2) exp(-scale precision / 2)."""
         precisions = jnp.where(is_occupied, jnp.square(parameters.whitener), 0).sum((0, -1))
         power = self.df * is_occupied.sum()
         # About its peak, since a power of thousands would leave float32 few digits.

@@ -69,7 +69,7 @@ class GaussianLocation(Family):
 
 
 class GaussianLocationKernel(ColumnKernel):
-    """x ~ Normal(mu, 1), mu ~ Normal(0, 1 / kappa). Sums are a count, a mean and squares about it."""
+    """x ~ Normal(mu, 1), mu ~ Normal(0, 1 / kappa). Sums are those of `column_moments`."""
 
     kappa: Any
 
@@ -174,7 +174,7 @@ class UniformLocationKernel(ColumnKernel):
 
     def needs_float64(self, data: Any) -> bool:
         # The interval shrinks as 1 / n, and rows on a grid can close it exactly.
-        return _needs_float64(np.abs(data) + 1, len(data)) or (self.reach < 1e-3).any()
+        return _needs_float64(np.abs(data) + 1, len(data) / 32) or (self.reach < 1e-3).any()
 
     def bounded_columns(self, x: Array) -> Array:
         return x

@@ -1,22 +1,17 @@
 """Tables of mixed columns: a family for each group, independent within a cluster."""
 
-import itertools
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple, Self
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
-from jax.typing import ArrayLike
 
 from jaxbnp.families import defaults
-from jaxbnp.families.base import Clusters, ConjugateKernel, Family, Parameters, Standardized
-from jaxbnp.numerics.linalg import add_all
-from jaxbnp.numerics.rows import Members
+from jaxbnp.families.base import ConjugateKernel, Family, Standardized
+from jaxbnp.families.product_kernel import ProductKernel
 from jaxbnp.parameters import is_traced
 from jaxbnp.pytree import Pytree
-from jaxbnp.tables import Table
+from jaxbnp.tables import Table, as_columns
 
 
 class Group(Pytree):
@@ -26,7 +21,7 @@ class Group(Pytree):
     static_fields = ("columns",)
 
     def positions(self, table: Table) -> list[int]:
-        return list(map(table.position, self.columns))
+        return table.locate(self.columns)
 
     def of(self, table: Table) -> Table:
         return table.select(self.positions(table))
@@ -37,7 +32,7 @@ def _as_group(pair: Any) -> Group:
         return pair
     if not (isinstance(pair, tuple | list) and len(pair) == 2 and isinstance(pair[1], Family)):
         raise TypeError(f"Product takes (columns, family) pairs or a dict of them, got {pair!r}")
-    columns = tuple(np.atleast_1d(np.asarray(pair[0], object)))
+    columns = as_columns(pair[0])
     if not columns:
         raise ValueError(f"Product has no columns for its {type(pair[1]).__name__}")
     return Group(columns, pair[1])
@@ -55,12 +50,19 @@ class Constant(Family):
     def draw_rows(self, rng: np.random.Generator, components: dict[str, Any], table: Table) -> Any:
         return defaults.over_rows("max", table.values, np.nan)
 
+    def is_discrete(self, table: Table, column: int) -> bool:
+        return True
+
+
+def _varies(table: Table) -> np.ndarray:
+    if is_traced(table.values):
+        return np.ones(len(table.names), bool)
+    return defaults.over_rows("min", table.values) < defaults.over_rows("max", table.values)
+
 
 def without_constant_columns(family: Family, table: Table) -> Family:
     """`family` on the columns that vary. Under a Gaussian the others would favour one cluster."""
-    if is_traced(table.values):
-        return family
-    varies = defaults.over_rows("min", table.values) < defaults.over_rows("max", table.values)
+    varies = _varies(table)
     if varies.all() or not varies.any():
         return family
     varying, constant = ([table.names[i] for i in np.flatnonzero(v)] for v in (varies, ~varies))
@@ -90,6 +92,11 @@ class Product(Family):
         for group in self.groups:
             part = group.of(table)
             family = group.family.resolve(part)
+            is_idle = (
+                getattr(group.family, "sets_constants_aside", False) and not _varies(part).any()
+            )
+            if is_idle and _varies(table).any():
+                family = Constant()
             if isinstance(family, Product):
                 groups += [Group(own.of(part).names, own.family) for own in family.groups]
             else:
@@ -123,6 +130,13 @@ class Product(Family):
         group = next(group for group in self.groups if column in group.positions(table))
         return group.family.is_discrete(group.of(table), group.positions(table).index(column))
 
+    def inseparable_columns(self, table: Table) -> list[Sequence[int]]:
+        return [
+            np.take(group.positions(table), joined).tolist()
+            for group in self.groups
+            for joined in group.family.inseparable_columns(group.of(table))
+        ]
+
     def standardize(self, table: Table) -> Standardized:
         parts = [group.family.standardize(group.of(table)) for group in self._modelled]
         if len(parts) == 1:
@@ -142,102 +156,3 @@ class Product(Family):
             sum(part.log_jacobians for part in parts),
             np.hstack(masks) if any(map(np.any, masks)) else None,
         )
-
-
-class ProductClusters(NamedTuple):
-    parts: tuple[Clusters, ...]
-
-    @property
-    def size(self) -> Array:
-        return self.parts[0].size
-
-
-class ProductKernel(ConjugateKernel):
-    parts: tuple[ConjugateKernel, ...]
-    widths: tuple[int, ...]  # each part's number of columns
-
-    static_fields = ("widths",)
-
-    @property
-    def spans(self) -> list[slice]:
-        return [
-            *itertools.starmap(slice, itertools.pairwise(np.cumsum([0, *self.widths]).tolist()))
-        ]
-
-    def _split(self, x: Any) -> list[Any]:
-        return [x[span] for span in self.spans]
-
-    def _each(self, method: str, *arguments: Any) -> tuple[Any, ...]:
-        """Call each part's `method` on its own item of each of `arguments`."""
-        return tuple(
-            getattr(part, method)(*own) for part, *own in zip(self.parts, *arguments, strict=False)
-        )
-
-    @property
-    def prefers_blocked(self) -> bool:  # type: ignore[override]
-        return any(part.prefers_blocked for part in self.parts)
-
-    def needs_float64(self, data: Any) -> bool:
-        return any(self._each("needs_float64", [data[:, span] for span in self.spans]))
-
-    def num_statistics(self, num_columns: int) -> int:
-        return sum(self._each("num_statistics", self.widths))
-
-    def distance(self, x: Array, y: Array) -> Array:
-        return add_all(self._each("distance", self._split(x), self._split(y)))
-
-    def bounded_columns(self, x: Array) -> Array:
-        return jnp.concatenate(self._each("bounded_columns", self._split(x)))
-
-    def empty(self, x: Array) -> ProductClusters:
-        return ProductClusters(self._each("empty", self._split(x)))
-
-    def summarize(self, members: Members) -> ProductClusters:
-        return ProductClusters(self._each("summarize", map(members.columns, self.spans)))
-
-    def add(self, clusters: ProductClusters, x: Array) -> ProductClusters:
-        return ProductClusters(self._each("add", clusters.parts, self._split(x)))
-
-    def remove(self, clusters: ProductClusters, x: Array) -> ProductClusters:
-        return ProductClusters(self._each("remove", clusters.parts, self._split(x)))
-
-    def log_predictive(
-        self, clusters: ProductClusters, x: Array, is_member: ArrayLike = False
-    ) -> Array:
-        flags = itertools.repeat(is_member)
-        return add_all(self._each("log_predictive", clusters.parts, self._split(x), flags))
-
-    def log_predictive_of_observed(
-        self, clusters: ProductClusters, x: Array, is_imputed: Array
-    ) -> Array:
-        rows = map(self._split, (x, is_imputed))
-        return add_all(self._each("log_predictive_of_observed", clusters.parts, *rows))
-
-    def log_marginal(self, clusters: ProductClusters) -> Array:
-        return add_all(self._each("log_marginal", clusters.parts))
-
-    def sample_parameters(self, key: Array, clusters: ProductClusters) -> Parameters:
-        return self._each(
-            "sample_parameters", jax.random.split(key, len(self.parts)), clusters.parts
-        )
-
-    def log_likelihood(self, parameters: Parameters, columns: Array) -> Array:
-        return add_all(self._each("log_likelihood", parameters, self._split(columns)))
-
-    def impute(
-        self, key: Array, parameters: Parameters, x: Array, is_imputed: Array
-    ) -> tuple[Array, Array]:
-        keys, rows = jax.random.split(key, len(self.parts)), map(self._split, (x, is_imputed))
-        log_densities, redrawn = zip(*self._each("impute", keys, parameters, *rows), strict=True)
-        return add_all(log_densities), jnp.concatenate(redrawn)
-
-    def learned_likelihoods(
-        self, parameters: Parameters, is_occupied: Array
-    ) -> dict[str, Callable[[Array], Array]]:
-        each = self._each("learned_likelihoods", parameters, itertools.repeat(is_occupied))
-        return {f"parts.{i}.{name}": own[name] for i, own in enumerate(each) for name in own}
-
-    def check_learned(self, values: dict[str, Any], reaches: Any) -> None:
-        for index, (part, own) in enumerate(zip(self.parts, self._split(reaches), strict=True)):
-            prefix = f"parts.{index}."
-            part.check_learned({name.removeprefix(prefix): values[name] for name in values}, own)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 
 from jaxbnp.families import defaults
@@ -12,8 +13,25 @@ _MAX_ROWS = 1000
 # A neighbourhood's weights fall to 0 at this quantile of the distances from its centre.
 _NEIGHBOUR_SHARE = 0.35
 _SHRINKAGE = 0.05
-# Rows this many standard deviations out are left out, and no column may be narrower than this.
+# Values this many standard deviations out are replaced, and no column may be narrower than this.
 _MAX_DEVIATION, _MIN_VARIANCE = 30, 1e-3
+
+
+def _sample(data: Any, spreads: Any) -> Any:
+    """Some standardized rows, with other values of a column in the place of gaps and far outliers.
+
+    The median in their place would be a spike. Evenly spaced rows would miss a periodic pattern.
+    """
+    rng, center = np.random.default_rng(0), defaults.over_rows("median", data)
+    rows = (
+        data[rng.choice(len(data), min(len(data), _MAX_ROWS), replace=False)] - center
+    ) / spreads
+    is_usable = abs(rows) < _MAX_DEVIATION
+    if is_traced(rows):
+        return jnp.where(is_usable, rows, 0)
+    for column, usable in zip(rows.T, is_usable.T, strict=True):
+        column[~usable] = rng.choice(column[usable], np.sum(~usable)) if usable.any() else 0
+    return rows
 
 
 def local_covariance(table: Table, *, is_diagonal: bool) -> Any:
@@ -27,9 +45,7 @@ def local_covariance(table: Table, *, is_diagonal: bool) -> Any:
     if xp is np and (is_extreme := np.abs(np.log10(spreads)) > 150).any():
         name = table.names[is_extreme.argmax()]
         raise ValueError(f"the variance of column {name!r} is out of float64's range; rescale it")
-    sample = data[:: -(-len(data) // _MAX_ROWS)]
-    rows = (sample - defaults.over_rows("median", data)) / spreads
-    rows = xp.where(xp.abs(rows) < _MAX_DEVIATION, rows, 0)
+    rows = _sample(data, spreads)
     norms = (rows * rows).sum(1)
     distances = norms[:, None] + norms - 2 * rows @ rows.T
     # Smooth weights, so that rounding cannot decide among tied neighbours.

@@ -68,14 +68,23 @@ class Rows(Pytree):
         """Entries of `array`, which has one for each row, by position among all rows."""
         return self.total(jnp.take(array, self.locate(indices), 0, mode="fill", fill_value=0))
 
-    def find(self, is_match: Array, ranks: Array) -> Array:
-        """For each of `is_match` [..., n], the position among all rows of its match of that rank."""
-        counts = jnp.cumsum(is_match, -1, jnp.int32)
+    def find(self, labels: Array, wanted: Array, ranks: Array, num_slots: int) -> Array:
+        """For each `wanted` label, where among all rows its row of that rank lies."""
+        tiles = to_tiles(labels, PADDING)
+        in_tiles = jax.vmap(lambda tile: jax.ops.segment_sum(jnp.ones_like(tile), tile, num_slots))(
+            tiles
+        )
+        counts = jnp.cumsum(in_tiles[:, wanted], 0)
         if self.axis:
-            each = lax.all_gather(counts[..., -1:], self.axis, axis=counts.ndim - 1, tiled=True)
-            is_earlier = jnp.arange(each.shape[-1]) < lax.axis_index(self.axis)
-            ranks -= (each * is_earlier).sum(-1, jnp.int32)
-        return self.total((counts <= ranks[..., None]).sum(-1, jnp.int32))
+            is_earlier = jnp.arange(self.num_shards)[:, None] < lax.axis_index(self.axis)
+            ranks -= (lax.all_gather(counts[-1], self.axis) * is_earlier).sum(0, jnp.int32)
+        tile = (counts[:-1] <= ranks).sum(0, jnp.int32)
+        ranks -= (counts - in_tiles[:, wanted])[tile, jnp.arange(len(wanted))]
+        before = jnp.cumsum(tiles[tile] == wanted[:, None], 1) <= ranks[:, None]
+        # Each device counts its rows that come before that one.
+        return self.total(
+            jnp.minimum(tile * tiles.shape[1] + before.sum(1, jnp.int32), len(labels))
+        )
 
     def members(self, labels: Array, num_slots: int, length: int | None = None) -> "Members":
         tiles = to_tiles(self.values, 0, length)

@@ -19,7 +19,7 @@ def interval(values: np.ndarray, mass: float) -> np.ndarray:
 
 
 def matched_draws(labels: np.ndarray, predictive: Predictive) -> tuple[np.ndarray, dict[str, Any]]:
-    """Weights [draws, clusters] and parameters [draws * clusters, ...] for the clusters of `labels`.
+    """Weights [draws, clusters] and parameters [draws * clusters, ...] for those of `labels`.
 
     In each draw a cluster gets the parameters of the component that holds most of its rows, and
     the weight of all components whose rows are mostly its own.

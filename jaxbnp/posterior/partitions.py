@@ -172,21 +172,31 @@ class _Search:
         return by_size(best.labels)
 
 
+def _as_draws(draws: Any) -> np.ndarray:
+    """Labels of any kind as small integers from 0."""
+    draws = np.asarray(draws)
+    if draws.ndim != 2 or not draws.size:
+        raise ValueError(f"draws must be labels of shape [draws, rows], got {draws.shape}")
+    if draws.dtype.kind == "u" and draws.max() < 256:
+        return draws
+    return np.array([np.unique(draw, return_inverse=True)[1] for draw in draws], np.int32)
+
+
 def point_partition(draws: np.ndarray, loss: str = "vi") -> np.ndarray:
     """Labels [n] that minimise the mean loss against `draws` [draws, n], by local search."""
-    return _Search(Memberships(np.asarray(draws)), loss).run()
+    return _Search(Memberships(_as_draws(draws)), loss).run()
 
 
 def expected_loss(labels: np.ndarray, draws: np.ndarray, loss: str = "vi") -> float:
     """In bits for "vi"; for "binder", the share of ordered pairs on which two partitions differ."""
     labels, cost = by_size(labels), _size_cost(loss, len(labels))
-    overlaps = Memberships(np.asarray(draws)).overlaps(labels, labels.max() + 1)
+    overlaps = Memberships(_as_draws(draws)).overlaps(labels, labels.max() + 1)
     shared = cost(overlaps.sum(1)).sum() - 2 * cost(overlaps).sum()
     return float(cost(np.bincount(labels)).sum() + shared / len(draws))
 
 
 def overlaps_by_draw(labels: np.ndarray, draws: np.ndarray, num_slots: int) -> np.ndarray:
-    """[draws, slots, clusters]: the rows that each cluster of a draw shares with each of `labels`."""
+    """[draws, slots, clusters]: the rows that a draw's cluster shares with each label."""
     width = labels.max() + 1
     counts = [
         np.bincount(draw.astype(int) * width + labels, minlength=num_slots * width)

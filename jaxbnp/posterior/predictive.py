@@ -11,7 +11,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.scipy.special import logsumexp
 
 from jaxbnp.families import Family
 from jaxbnp.families.base import Clusters, Parameters
@@ -119,9 +118,11 @@ def _by_group(log_terms: Callable[..., Array]) -> Callable[..., Array]:
 
     def by_group(model: Mixture, rows: Rows, draws: Any, groups: Array, *new: Any) -> Array:
         def of_draw(draw: tuple[Any, Array]) -> Array:
-            terms = log_terms(model, rows, draw[0], *new)
-            peak = jnp.nan_to_num(logsumexp(terms, 0), neginf=0)
-            return peak + jnp.log(draw[1].T @ jnp.exp(terms - peak))
+            terms, membership = log_terms(model, rows, draw[0], *new), draw[1]
+            # A peak for each group: far out, a new cluster's heavy tail would swamp all others.
+            peaks = jnp.where(membership[..., None] > 0, terms[:, None], -jnp.inf).max(0)
+            peaks = jnp.nan_to_num(peaks, neginf=0)
+            return peaks + jnp.log(membership.T @ jnp.exp(terms - membership @ peaks))
 
         return lax.map(of_draw, (draws, groups))
 

@@ -123,8 +123,8 @@ class Posterior:
         likeliest = sorted(k for k in np.argsort(-pmf)[:5] if pmf[k] >= 0.005)
         return "\n".join(
             [
-                f"Posterior of a {type(self.prior).__name__} mixture of {type(self.family).__name__}: "
-                f"{num_rows:,} rows x {num_columns:,} columns",
+                f"Posterior of a {type(self.prior).__name__} mixture of "
+                f"{type(self.family).__name__}: {num_rows:,} rows x {num_columns:,} columns",
                 f"{num_chains:,} {self.sampler} chains x {num_samples:,} samples; "
                 + ("converged" if self.converged else f"NOT converged: {self.failures[0]}"),
                 "Clusters: " + ", ".join(f"{k} ({pmf[k]:.0%})" for k in likeliest),
@@ -203,7 +203,14 @@ class Posterior:
         return Predictive(self.prior, self.family, self.data, draws)
 
     def _new_rows(self, x: Any, columns: Any = None) -> Table:
-        return as_table(np.reshape(x, 1) if np.isscalar(x) else x).placed_in(self.data, columns)
+        places = range(len(self.data.names)) if columns is None else self.data.locate(columns)
+        for joined in self.family.inseparable_columns(self.data):
+            if 0 < len({*joined} & {*places}) < len(joined):
+                raise ValueError(
+                    f"the columns {[self.data.names[i] for i in joined[:20]]} have a density only "
+                    "together, since the model takes their trials or totals as given"
+                )
+        return as_table(np.reshape(x, 1) if np.isscalar(x) else x).placed_in(self.data, places)
 
     def _mean_log_densities(self, table: Table, groups: np.ndarray | None = None) -> np.ndarray:
         tiles = self.predictive.log_densities(table, groups)
@@ -238,8 +245,8 @@ class Posterior:
         log_densities = log_densities if include_new else log_densities[:, :-1]
         if (is_impossible := (log_densities == -np.inf).all(1)).any():
             raise ValueError(
-                f"row {is_impossible.argmax()} has no density under any cluster; pass "
-                "include_new=True to let it open its own"
+                f"row {is_impossible.argmax()} has no density under any cluster; "
+                "predict_proba(x, include_new=True) lets it open its own"
             )
         return scipy.special.softmax(log_densities, axis=1)
 

@@ -59,15 +59,10 @@ def save(posterior: "Posterior", path: Path) -> None:
     archive.write(path, _KIND, _VERSION, header, arrays)
 
 
-def _name(description: Any) -> Any:
-    """A column named by something else than text or numbers, such as a date, comes back as text."""
-    return description["opaque"] if isinstance(description, dict) else rebuild(description)
-
-
 def load(path: Path, given: dict[str, Any]) -> dict[str, Any]:
     """The fields of a `Posterior`."""
     header, arrays = archive.read(path, _KIND, _VERSION)
-    table = Table(arrays["data"], tuple(map(_name, header["columns"])), rebuild(header["levels"]))
+    table = Table(arrays["data"], rebuild(header["columns"]), rebuild(header["levels"]))
     fields = {
         "traces": archive.group(arrays, "trace"),
         "final_labels": arrays["final_labels"],

@@ -1,6 +1,7 @@
 """The exact law of K, the number of clusters among n rows under a concentration and a discount.
 
-A discount of -a / M is the finite Dirichlet with M parts. Known parameters are handled in NumPy float64. The moments also take traced ones.
+A discount of -a / M is the finite Dirichlet with M parts. Known parameters are handled in NumPy
+float64. The moments also take traced ones.
 """
 
 import functools

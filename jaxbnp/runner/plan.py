@@ -147,7 +147,12 @@ def _choose_sampler(sampler: str, model: Mixture, rows: Rows, usual: str, is_sha
 
 
 def _lengths(
-    workload: Workload, num_chains: int, num_warmup: Any, num_samples: Any, max_sweeps: Any
+    workload: Workload,
+    sampler: str,
+    num_chains: int,
+    num_warmup: Any,
+    num_samples: Any,
+    max_sweeps: Any,
 ) -> tuple[int, int, int | None]:
     if num_warmup is None:
         num_warmup = workload.default_num_warmup()
@@ -158,7 +163,7 @@ def _lengths(
         return num_warmup, as_count("num_samples", num_samples), None
     first = num_warmup + workload.default_num_warmup()
     if max_sweeps is None:
-        max_sweeps = max(workload.default_max_sweeps(num_chains), first)
+        max_sweeps = max(workload.default_max_sweeps(sampler, num_chains), first, 2 * num_warmup)
     max_sweeps = as_count(f"max_sweeps, with {num_warmup} for warm-up,", max_sweeps, num_warmup + 1)
     return num_warmup, min(first, max_sweeps) - num_warmup, max_sweeps
 
@@ -191,7 +196,7 @@ def make_plan(
         sampler,
         num_chains,
         workload.block_size(sampler, num_chains, num_slots, hardware),
-        *_lengths(workload, num_chains, *lengths),
+        *_lengths(workload, sampler, num_chains, *lengths),
         num_slots,
         max_clusters,
         _NUM_SUPERCHAINS if shares_starts else num_chains,

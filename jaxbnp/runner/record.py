@@ -110,7 +110,7 @@ class Record:
         self.store((block, ranks.argmax()), values)
 
     def store_traces(self, block: slice, traces: dict[str, Any], samples: range) -> None:
-        """`traces` [stretch, chains, ...] begin at `samples`, of which negative ones are warm-up."""
+        """`traces` [stretch, chains, ...] are `samples`, of which negative ones are warm-up."""
         if samples.stop > 0:
             first, count = max(samples.start, 0), block.stop - block.start
             for name, trace in traces.items():

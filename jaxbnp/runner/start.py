@@ -26,7 +26,8 @@ class Start(NamedTuple):
     def fill(self, record: Record, plan: Plan) -> None:
         if self.num_chains not in (None, plan.num_chains):
             raise ValueError(
-                f"start has labels for {self.num_chains} chains, but num_chains is {plan.num_chains}"
+                f"start has labels for {self.num_chains} chains, "
+                f"but num_chains is {plan.num_chains}"
             )
         plan.check_working_memory(num_slots := plan.slots_for(self.num_clusters))
         record.arrays["num_slots"][:] = num_slots

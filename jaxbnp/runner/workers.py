@@ -24,10 +24,21 @@ from jaxbnp.samplers.moves import State
 _TURN_SECONDS = 4
 # On so few rows, sweeps take less time than optimising them would.
 _FEW_ROWS = 16
+_LAPACK_LOCK = threading.Lock()
 
 
 class TooManyClustersError(RuntimeError):
     """A chain needed more clusters than `fit` was allowed to make room for."""
+
+
+def _one_at_a_time(program: Callable[..., Any]) -> Callable[..., Any]:
+    """A user's likelihood may call LAPACK, which deadlocks once every CPU thread is inside it."""
+
+    def run(*arguments: Any) -> Any:
+        with _LAPACK_LOCK:
+            return jax.block_until_ready(program(*arguments))
+
+    return run
 
 
 class Job(NamedTuple):
@@ -93,7 +104,9 @@ class Workers:
         def compile_program() -> Any:
             with self._settings():
                 is_hot = program[0] is programs.sweep and self._job.rows.total_count > _FEW_ROWS
-                return site.jit(*program, is_hot=is_hot).lower(*arguments).compile()
+                lowered = site.jit(*program, is_hot=is_hot).lower(*arguments)
+                has_lapack = not arguments[1].is_conjugate and "lapack" in lowered.as_text()
+                return _one_at_a_time(lowered.compile()) if has_lapack else lowered.compile()
 
         with self._lock:
             key = site, program, arguments[1].max_clusters

@@ -48,11 +48,13 @@ class Workload:
     def default_num_warmup(self) -> int:
         return 256 if self.num_rows <= 20_000 else 128
 
-    def default_max_sweeps(self, num_chains: int) -> int:
+    def default_max_sweeps(self, sampler: str, num_chains: int) -> int:
         """Counted and not timed, so that a seed fixes the result."""
-        return int(
-            min(_BUDGET_SECONDS / (num_chains * self.sweep_seconds), 2**24 / num_chains, 2**16)
+        # Split-merge adds half, and a collapsed sweep pays for each row however few chains it has.
+        seconds = (
+            1.5 * num_chains * self.sweep_seconds + (sampler == "collapsed") * self.num_rows * 2e-5
         )
+        return int(min(_BUDGET_SECONDS / seconds, 2**24 / num_chains, 2**16))
 
     def choose_sampler(self, num_chains: int) -> str:
         """Collapsed Gibbs mixes better, but pays for each row in turn, which many chains repay."""

@@ -54,7 +54,7 @@ def draw_anchors(
         indices, [num_pairs * num_candidates, len(limits) - num_landmarks]
     )
     by_cluster = is_by_cluster(num_pairs)
-    members = rows.find(labels == slots[by_cluster, None], ranks[by_cluster])
+    members = rows.find(labels, slots[by_cluster], ranks[by_cluster], len(sizes))
     candidates = candidates.reshape(num_pairs, -1).at[by_cluster].set(members[:, None])
 
     x, y = (jnp.moveaxis(rows.take(rows.values, each), -1, 0) for each in (candidates, landmarks))

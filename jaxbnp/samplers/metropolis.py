@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxbnp.families.nonconjugate import NonconjugateKernel
+from jaxbnp.families.nonconjugate_kernel import NonconjugateKernel
 from jaxbnp.numerics.rows import Members
 
 
@@ -22,7 +22,7 @@ class _Point(NamedTuple):
 def _evaluate(
     kernel: NonconjugateKernel, members: Members, position: Array, earlier: Array
 ) -> tuple[_Point, Array]:
-    """Also the log posterior's gain since `earlier`, summed row by row so that it does not cancel."""
+    """Also the log posterior's gain since `earlier`, summed by row so that it does not cancel."""
 
     def terms(rows: Array, slots: Array) -> tuple[Array, ...]:
         new, old = (jnp.take(each, slots, 0, mode="clip") for each in (position, earlier))

@@ -144,7 +144,7 @@ def report_sweeps() -> None:
 
 
 def report_first_fit() -> None:
-    """Wall seconds from `import jaxbnp` to the result of a fit with no options, in a new process."""
+    """Wall seconds from `import jaxbnp` to the end of a fit with no options."""
     print_header("Data", "Seconds", "Chains x samples", "Converged")
     for name, data in [
         ("galaxies", workloads.galaxies()[0]),
@@ -154,7 +154,8 @@ def report_first_fit() -> None:
         code = (
             "import time; start = time.perf_counter(); import jaxbnp;"
             f"posterior = jaxbnp.fit({data.tolist()}, progress=False);"
-            "print(f'{time.perf_counter() - start:.1f}', *posterior.entropy.shape, posterior.converged)"
+            "print(f'{time.perf_counter() - start:.1f}',"
+            "*posterior.entropy.shape, posterior.converged)"
         )
         output = subprocess.run(
             [sys.executable, "-"], input=code, text=True, capture_output=True, check=True

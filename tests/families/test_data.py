@@ -122,3 +122,9 @@ def test_rows_that_the_components_cannot_cover_are_refused():
     family, data = FAMILIES["uniform"]
     with pytest.raises(ValueError, match="start has probability 0"):
         quick_fit(data, prior=bnp.FiniteDirichlet(1.0, 1), family=family)
+
+
+def test_a_constant_number_beside_text_is_set_aside():
+    frame = pd.DataFrame({"word": [*"abab"], "year": 2020.0})
+    (_, padded, _), (_, plain, _) = (standardize(None, x) for x in (frame, frame[["word"]]))
+    np.testing.assert_array_equal(padded.values, plain.values)

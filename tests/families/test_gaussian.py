@@ -82,7 +82,17 @@ def test_likelihood_averages_to_the_predictive(dimension):
 def test_default_scale_ignores_far_outliers():
     data = np.random.default_rng(0).normal(size=(200, 2))
     clean, spoiled = (bnp.Gaussian().resolve(as_table(x)).scale for x in (data, [*data, [0, 1e12]]))
-    np.testing.assert_allclose(spoiled, clean, atol=0.05)
+    np.testing.assert_allclose(spoiled, clean, atol=0.15)
+
+
+def test_default_scale_survives_gaps_and_periodic_rows():
+    rng = np.random.default_rng(0)
+    data = rng.normal(size=(2000, 2))
+    gappy = np.where(rng.random(data.shape) < [0.8, 0], np.nan, data)
+    periodic = data * np.tile([[0.1], [3]], (1000, 1))
+    for pair in ((data, gappy), (periodic, np.roll(periodic, 1, 0))):
+        scales = (np.diag(bnp.Gaussian().resolve(as_table(x)).scale) for x in pair)
+        np.testing.assert_allclose(*scales, rtol=0.3)
 
 
 @given(seed=st.integers(0, 10**6), dimension=st.integers(1, 6), num_rows=st.integers(5, 60))

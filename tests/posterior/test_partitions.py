@@ -48,6 +48,13 @@ def test_labels_go_by_size_and_doubtful_rows_are_marked():
     np.testing.assert_array_equal(partitions.uncertainty(labels, draws), [0, 0, 0.25, 0, 0, 0])
 
 
+@pytest.mark.parametrize("names", [[-1, 0], [2.0, 7.5], ["a", "b"]])
+def test_labels_may_be_of_any_kind(names):
+    draws = np.array(names)[[[0, 0, 1, 1, 1], [1, 1, 0, 0, 0]]]
+    assert expected_loss(draws[0], draws) == pytest.approx(0)
+    np.testing.assert_array_equal(point_partition(draws), [1, 1, 0, 0, 0])
+
+
 def test_co_clustering():
     draws = noisy_draws(0, 20, 100)
     expected = (draws[:, None] == draws[..., None]).mean(0)

@@ -77,12 +77,19 @@ def test_samples_follow_the_marginal_density(name):
     assert_matches_cdf(draws, lambda x: np.interp(x, grid, cdf))
 
 
+def test_counts_have_no_marginal_apart_from_their_trials():
+    with pytest.raises(ValueError, match="density only together"):
+        fitted("binomial").log_density([1], columns=0)
+
+
 def test_predictions_and_the_table_name_the_right_clusters():
     data = np.array([[100, 5], [101, 6], [99, 4], [100, 6], [-100, 0], [-101, 1], [-99, 0]])
     posterior = quick_fit(data, family=bnp.Gaussian(0.0, 1e-4, 10.0, 10.0), num_warmup=32)
     np.testing.assert_array_equal(posterior.partition(), [0] * 4 + [1] * 3)
     np.testing.assert_array_equal(posterior.predict([[-98, 1], [98, 5], [np.nan, 7]]), [1, 0, 0])
     assert posterior.predict_proba([[0, 90]], include_new=True)[0, 2] > 0.99
+    # There the clusters' densities are under exp(-900) of a new one's.
+    assert posterior.predict([[1e150, 0]]).shape == (1,)
     table = posterior.clusters()
     assert table[1, "mean", 0]["lower"] < -100 < table[1, "mean", 0]["upper"] < -98
     assert table[0, "weight", None]["size"] == 4

@@ -39,7 +39,8 @@ def test_a_finished_run_extends_to_the_draws_of_a_longer_one(sampler, family, pa
 
 def test_a_killed_run_resumes_to_the_same_draws(path, python):
     options = {"num_chains": 1024, "num_samples": 600}
-    code = f"from tests.cases import quick_fit; quick_fit(checkpoint={str(path)!r}, checkpoint_seconds=0, **{options})"
+    saving = {"checkpoint": str(path), "checkpoint_seconds": 0}
+    code = f"from tests.cases import quick_fit; quick_fit(**{options | saving})"
     with subprocess.Popen([*python, code]) as process:
         while process.poll() is None and not (path.exists() and np.load(path)["sweep"].min() > 20):
             time.sleep(0.01)

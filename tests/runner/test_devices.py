@@ -48,7 +48,8 @@ def test_two_processes_on_loopback(python, tmp_path):
 import sys, jax, pytest
 index, folder = int(sys.argv[1]), {str(tmp_path)!r}
 jax.distributed.initialize(
-    {address!r}, 2, index, coordinator_bind_address={address!r}, cluster_detection_method="deactivate"
+    {address!r}, 2, index, coordinator_bind_address={address!r},
+    cluster_detection_method="deactivate"
 )
 {FITS}
 with pytest.raises(ValueError, match="processes 0 and 1 differ in their seed"):

@@ -9,6 +9,7 @@ from sklearn.metrics import adjusted_rand_score
 
 import jaxbnp as bnp
 from jaxbnp.samplers import State, split_merge, steps
+from jaxbnp.samplers.dealing import deal
 from tests import oracles
 from tests.cases import FAMILIES, PLANE, PLANE_FAMILY, PRIORS, Enumeration, run_steps
 from tests.significance import assert_mean
@@ -93,8 +94,9 @@ def test_the_terms_of_the_ratio_keep_their_digits(num_rows):
     family = bnp.Gaussian(0.0, 0.1, 4.0, 1.0)
     model, rows, _ = steps.standardize(bnp.Mixture(PRIORS["dirichlet"], family), data)
     members = rows.members(jnp.zeros(num_rows, jnp.int32).at[1].set(1), 2)
-    deal = jax.jit(split_merge._deal, static_argnums=4)
-    dealing = deal(jax.random.key(0), model, members, jnp.ones(1, bool), num_rows)
+    dealing = jax.jit(deal, static_argnums=4)(
+        jax.random.key(0), model, members, jnp.ones(1, bool), num_rows
+    )
     halves, wide = np.ravel(dealing.halves)[:num_rows], data.astype(float)
     split, merged = map(np.asarray, dealing.log_marginals)
     expected = [
