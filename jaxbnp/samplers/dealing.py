@@ -90,12 +90,14 @@ def deal(key: Array, model: Mixture, members: Members, is_split: Array, count: i
 
         def deal_tile(tile: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
             halves, log_chance = carry
-            old, positions = halves[tile], tile * length + jnp.arange(length)
+            # Reading `halves` here would make XLA copy all of it for each tile.
+            old, positions = members.labels[tile], tile * length + jnp.arange(length)
             is_due = (positions >= first) & (positions < stop) & (old != PADDING)
             x = members.tiles.values[tile]
             new, chances = _deal_tile(model, clusters, x, old, words[tile], is_split)
             log_chance = add_chances(log_chance, jnp.where(is_due, old >> 1, PADDING), chances)
-            return halves.at[tile].set(jnp.where(is_due, new, old)), log_chance
+            places = jnp.where(is_due, jnp.arange(length), length)
+            return halves.at[tile, places].set(new, mode="drop"), log_chance
 
         last = jnp.where(first < stop, -(-stop // length), 0)
         halves, log_chance = lax.fori_loop(first // length, last, deal_tile, dealing[:2])
