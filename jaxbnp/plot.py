@@ -35,6 +35,13 @@ def _spaced(count: int, most: int) -> np.ndarray:
     return np.linspace(0, count - 1, min(count, most)).round().astype(int)
 
 
+def _bin_edges(values: np.ndarray) -> np.ndarray:
+    """Each bin spans equally many steps of the data's grid; else rounded data would show teeth."""
+    step = np.median(np.diff(np.unique(values))) if np.ptp(values) else 1
+    width = step * max(round(np.ptp(values) / np.clip(2 * len(values) ** 0.5, 10, 100) / step), 1)
+    return np.arange(values.min() - step / 2, values.max() + width, width)
+
+
 def density(posterior: Posterior, column: Any = 0, *, mass: float = 0.9, ax: Any = None) -> Any:
     """One column's predictive density and its credible band, over a histogram of the data."""
     table = posterior.data.select([posterior.data.position(column)])
@@ -45,8 +52,7 @@ def density(posterior: Posterior, column: Any = 0, *, mass: float = 0.9, ax: Any
         grid: Any = [table.levels[0][int(place)] for place in places] if table.levels[0] else places
         _name_levels(ax.xaxis, table.levels[0])
     else:
-        num_bins = int(np.clip(2 * np.sqrt(len(values)), 10, 100))
-        ax.hist(values, num_bins, density=True, color="0.8", label="data")
+        ax.hist(values, _bin_edges(values), density=True, color="0.8", label="data")
         margin = np.ptp(values) / 10 or 1
         grid = places = np.linspace(values.min() - margin, values.max() + margin, 256)
     mean = np.exp(posterior.log_density(grid, [column]))

@@ -166,6 +166,9 @@ class Enumeration:
 def assert_fit_is_exact(prior, family, data, sampler, num_averaged=20, **options):
     """`fit` reaches the enumerated posterior from its own start."""
     usual = {"num_chains": 4096, "num_warmup": 32, "num_samples": 8, "initial_slots": 8}
+    if isinstance(family, bnp.Nonconjugate):
+        # Without split-merge the start fades by a factor e only every 15 sweeps.
+        usual["num_warmup"] = 128
     posterior = bnp.fit(data, prior=prior, family=family, sampler=sampler, **usual | options)
     exact = Enumeration(prior, family, data)
     traces = posterior.num_clusters, posterior.entropy, posterior.log_joint

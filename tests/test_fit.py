@@ -1,3 +1,4 @@
+import gc
 import subprocess
 import sys
 import tracemalloc
@@ -6,9 +7,11 @@ import jax
 import joblib
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 
 import jaxbnp as bnp
+from jaxbnp.runner import devices
 from jaxbnp.runner.workload import Workload
 from tests import oracles
 from tests.cases import PLANE, PRIORS, SAMPLERS, assert_same_draws, compiling_nothing
@@ -202,3 +205,17 @@ def test_import_changes_no_jax_setting():
         "import jax; old = dict(jax.config.values); import jaxbnp; assert old == jax.config.values"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the limit is Linux's")
+def test_dropped_programs_give_their_memory_maps_back():
+    """Else a process that fits some sixty shapes runs out of maps, and aborts."""
+
+    def count_maps():
+        gc.collect()
+        return len(psutil.Process().memory_maps(grouped=False))
+
+    fit()
+    before = count_maps()
+    devices._jit.cache_clear()
+    assert count_maps() < before - 300

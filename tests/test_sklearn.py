@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 from sklearn.pipeline import make_pipeline
@@ -9,7 +11,12 @@ from jaxbnp.sklearn import DirichletProcessMixture
 
 @pytest.mark.exhaustive
 def test_estimator_checks():
-    results = check_estimator(DirichletProcessMixture(num_chains=2, num_warmup=8, num_samples=8))
+    results = check_estimator(
+        DirichletProcessMixture(num_chains=2, num_warmup=8, num_samples=8), on_fail=None
+    )
+    assert not [
+        (each["check_name"], each["exception"]) for each in results if each["status"] == "failed"
+    ]
     assert sum(result["status"] == "passed" for result in results) > 30
 
 
@@ -25,5 +32,6 @@ def test_in_a_pipeline_with_a_constant_column():
     np.testing.assert_allclose(mixture.means_, [[0, -6], [0, 6]], atol=0.5)
     assert mixture.covariances_.shape == (2, 2, 2)
     assert pipeline.score(data) > pipeline.score(data + 5)
+    assert pickle.loads(pickle.dumps(pipeline)).score(data) == pipeline.score(data)
     rows, labels = mixture.sample(50)
     assert np.mean((rows[:, 1] > 0) == labels) > 0.9

@@ -1,12 +1,17 @@
 """Where kernels must allow for the device that they are compiled for."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
+
+# A compiled program takes hundreds of memory maps, and Linux aborts a process at 65,530. JAX keeps
+# programs as long as their function lives, so each signature gets a function that can be dropped.
+MAX_PROGRAMS = 48
 
 
 def on_cpu() -> bool:
@@ -59,12 +64,17 @@ def compiler_options(is_hot: bool) -> dict[str, Any]:
     return options
 
 
-@functools.cache
-def _jit_in_float64(function: Callable[..., Any], is_hot: bool) -> Any:
+def signature(arguments: Any) -> Hashable:
+    leaves, structure = jax.tree.flatten(arguments)
+    return structure, tuple(map(np.shape, leaves))
+
+
+@functools.lru_cache(MAX_PROGRAMS)
+def _jit_in_float64(function: Callable[..., Any], is_hot: bool, signature: Hashable) -> Any:
     return jax.jit(in_float64(function), compiler_options=compiler_options(is_hot))
 
 
 def on_host(function: Callable[..., Any], *arguments: Any, is_hot: bool = False) -> Any:
     """The NumPy results of `function` in float64, now, even while a caller is being traced."""
     with jax.core.eval_context(), jax.enable_x64():
-        return jax.device_get(_jit_in_float64(function, is_hot)(*arguments))
+        return jax.device_get(_jit_in_float64(function, is_hot, signature(arguments))(*arguments))

@@ -166,15 +166,17 @@ class Posterior:
     # Which rows belong together
 
     @functools.cached_property
-    def _partitions(self) -> Any:
-        return functools.cache(functools.partial(partitions.point_partition, self.draws.labels))
+    def _partitions(self) -> dict[str, np.ndarray]:
+        return {}
 
     def partition(self, loss: str = "vi") -> np.ndarray:
         """A label for each row, from 0 for the largest cluster.
 
         It minimises the expected variation of information, or with "binder" Binder's loss.
         """
-        return self._partitions(loss).copy()
+        if loss not in self._partitions:
+            self._partitions[loss] = partitions.point_partition(self.draws.labels, loss)
+        return self._partitions[loss].copy()
 
     def uncertainty(self, loss: str = "vi") -> np.ndarray:
         """For each row, the probability that it is not with the cluster that `partition` gives."""

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Hashable
 from typing import Any
 
 import jax
@@ -12,7 +12,7 @@ import psutil
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from jaxbnp.numerics.backend import compiler_options, on_cpu
+from jaxbnp.numerics.backend import MAX_PROGRAMS, compiler_options, on_cpu, signature
 from jaxbnp.numerics.rows import PADDING, Rows
 from jaxbnp.samplers.moves import State
 
@@ -57,16 +57,15 @@ class Site:
             state = state._replace(labels=multihost_utils.process_allgather(state.labels, True))
         return jax.device_get(state)
 
-    def jit(self, program: Callable[..., Any], *static: Any, is_hot: bool) -> Any:
-        """For a program (*static, state, model, rows, others) -> (state, others)."""
-        return _jit(program, static, self._mesh if len(self.devices) > 1 else None, is_hot)
+    def lower(self, program: tuple[Any, ...], arguments: tuple[Any, ...], is_hot: bool) -> Any:
+        """`program` is (f, *static), for f(*static, state, model, rows, order) -> (state, any)."""
+        mesh = self._mesh if len(self.devices) > 1 else None
+        return _jit(program, mesh, is_hot, signature(arguments)).lower(*arguments)
 
 
-@functools.cache
-def _jit(
-    program: Callable[..., Any], static: tuple[Any, ...], mesh: Mesh | None, is_hot: bool
-) -> Any:
-    bound: Any = functools.partial(program, *static)
+@functools.lru_cache(MAX_PROGRAMS)
+def _jit(program: tuple[Any, ...], mesh: Mesh | None, is_hot: bool, signature: Hashable) -> Any:
+    bound: Any = functools.partial(*program)
     if mesh is not None:
         inputs, outputs = (_STATE, _SHARED, _ROWS, _SHARED), (_STATE, _SHARED)
         bound = jax.shard_map(bound, mesh=mesh, in_specs=inputs, out_specs=outputs, check_vma=False)

@@ -104,7 +104,7 @@ class Workers:
         def compile_program() -> Any:
             with self._settings():
                 is_hot = program[0] is programs.sweep and self._job.rows.total_count > _FEW_ROWS
-                lowered = site.jit(*program, is_hot=is_hot).lower(*arguments)
+                lowered = site.lower(program, arguments, is_hot)
                 has_lapack = not arguments[1].is_conjugate and "lapack" in lowered.as_text()
                 return _one_at_a_time(lowered.compile()) if has_lapack else lowered.compile()
 
