@@ -112,6 +112,8 @@ class Posterior:
             report[name] = (
                 estimates | {"lower": lower, "upper": upper, "mcse": error} | diagnosis._asdict()
             )
+            if self.run.num_superchains == len(trace):
+                del report[name]["nested_r_hat"]
         return report
 
     def __repr__(self) -> str:

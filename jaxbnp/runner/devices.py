@@ -65,7 +65,7 @@ class Site:
 
 @functools.lru_cache(MAX_PROGRAMS)
 def _jit(program: tuple[Any, ...], mesh: Mesh | None, is_hot: bool, signature: Hashable) -> Any:
-    bound: Any = functools.partial(*program)
+    bound: Any = functools.partial(program[0], *program[1:])
     if mesh is not None:
         inputs, outputs = (_STATE, _SHARED, _ROWS, _SHARED), (_STATE, _SHARED)
         bound = jax.shard_map(bound, mesh=mesh, in_specs=inputs, out_specs=outputs, check_vma=False)
