@@ -138,8 +138,8 @@ def fit(
                 return posterior
     warnings.warn(
         f"the chains have not converged in {plan.max_sweeps:,} sweeps: "
-        f"{'; '.join(posterior.failures[:4])}. Try a larger max_sweeps (with checkpoint= the run "
-        "goes on from here), fewer columns or DiagonalGaussian, and look at jaxbnp.plot.traces.",
+        f"{'; '.join(posterior.failures[:4])}. Try a larger max_sweeps (a run with a checkpoint "
+        "goes on from it), fewer columns or DiagonalGaussian, and look at jaxbnp.plot.traces.",
         ConvergenceWarning,
         stacklevel=2,
     )
