@@ -31,6 +31,7 @@ def _pairings():
         is_usual = prior == USUAL_PRIOR[family] or (
             family == "gaussian-2" and prior in [*PRIORS][:4]
         )
+        is_usual &= family not in ("gaussian-learned", "binomial")
         yield pytest.param(prior, family, marks=[] if is_usual else pytest.mark.exhaustive)
 
 
@@ -130,6 +131,7 @@ def test_float64_where_float32_cannot_hold_the_model(case, sampler):
     assert not jax.config.jax_enable_x64
 
 
+@pytest.mark.exhaustive
 def test_a_planted_bug_is_caught(sampler):
     # A new class is traced afresh, so the bug reaches no compiled program of the real one.
     class OffByOne(bnp.PitmanYor):

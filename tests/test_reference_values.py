@@ -26,7 +26,7 @@ def load(name):
     return frame, bnp.Gaussian(frame.mean(), 0.1, 4.0, np.diag(frame.var() / 4))
 
 
-USUAL = {("galaxies", 0.0), ("galaxies", 0.5), ("faithful", 0.25)}
+USUAL = {("galaxies", 0.0), ("galaxies", 0.5)}
 
 
 @pytest.mark.parametrize(

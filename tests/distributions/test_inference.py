@@ -176,6 +176,7 @@ def test_regression_example(sampler):
     assert_follows(draws, "slope", slopes, weights, "errors_labels")
 
 
+@pytest.mark.exhaustive
 def test_binomial_example():
     cases, trials, axis = np.array([2, 4, 11]), np.array([20, 25, 20]), np.linspace(-7, 3, 61)
     logits = np.stack(np.meshgrid(axis, axis, axis), -1).reshape(-1, 3)

@@ -11,7 +11,7 @@ from tests import oracles
 from tests.cases import FAMILIES, PLANE, PLANE_FAMILY, PRIORS, USUAL_PRIOR, quick_fit
 from tests.significance import FALSE_ALARM_RATE, assert_matches_cdf, assert_mean
 
-USUAL = {"uniform", "categorical", "product", "student-t"}
+USUAL = {"categorical", "product"}
 
 
 @functools.cache

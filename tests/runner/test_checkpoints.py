@@ -1,5 +1,6 @@
 import _thread
 import itertools
+import signal
 import subprocess
 import tempfile
 import time
@@ -49,6 +50,15 @@ def test_a_killed_run_resumes_to_the_same_draws(path, python):
     assert_same_draws(quick_fit(checkpoint=path, **options), quick_fit(**options))
 
 
+@pytest.fixture
+def hearing_ctrl_c():
+    """A job that a shell starts in the background ignores it."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, previous)
+
+
+@pytest.mark.usefixtures("hearing_ctrl_c")
 @pytest.mark.parametrize("has_checkpoint", [True, False])
 def test_ctrl_c_loses_no_finished_work(has_checkpoint, path, monkeypatch):
     store, calls, finished = Record.store_traces, itertools.count(), []

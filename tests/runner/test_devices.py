@@ -3,6 +3,8 @@
 import socket
 import subprocess
 
+import pytest
+
 import jaxbnp as bnp
 from tests.cases import PLANE, PLANE_FAMILY, PRIORS, Enumeration, assert_same_draws, quick_fit
 
@@ -26,6 +28,7 @@ def assert_both_ways_give_the_posterior(folder, process):
     )
 
 
+@pytest.mark.exhaustive
 def test_two_devices(python, tmp_path):
     code = f"""
 import jax
