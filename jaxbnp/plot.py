@@ -9,6 +9,7 @@ from matplotlib.ticker import MaxNLocator
 
 from jaxbnp.diagnostics import scalar_traces
 from jaxbnp.posterior import Posterior
+from jaxbnp.posterior.predictive import evenly_spaced
 
 _MAX_POINTS, _MAX_MATRIX, _MAX_TRACES, _MAX_PANEL_COLUMNS = 20_000, 1000, 8, 4
 _MARKERS = "os^DvP"
@@ -29,10 +30,6 @@ def _label(ax: Any, x: Any = None, y: Any = None) -> None:
 def _name_levels(axis: Any, levels: Any) -> None:
     if levels:
         axis.set_ticks(range(len(levels)), list(map(str, levels)), parse_math=False, usetex=False)
-
-
-def _spaced(count: int, most: int) -> np.ndarray:
-    return np.linspace(0, count - 1, min(count, most)).round().astype(int)
 
 
 def _bin_edges(values: np.ndarray) -> np.ndarray:
@@ -79,7 +76,7 @@ def clusters(posterior: Posterior, columns: Any = None, *, loss: str = "vi", ax:
         table = table.select((numeric or range(len(table.names)))[:_MAX_PANEL_COLUMNS])
     else:
         table = table.select(table.locate(columns))
-    labels, rows = posterior.partition(loss), _spaced(len(table.values), _MAX_POINTS)
+    labels, rows = posterior.partition(loss), evenly_spaced(len(table.values), _MAX_POINTS)
     opacity = (1 - 0.8 * posterior.uncertainty(loss))[rows]
     values = np.column_stack([table.values, labels])[rows]
     names, levels = (*table.names, "cluster"), (*table.levels, range(min(labels.max() + 1, 20)))
@@ -135,7 +132,7 @@ def traces(posterior: Posterior, names: Any = None, *, num_chains: int = 4, ax: 
         ax = plt.subplots(
             len(names), sharex=True, squeeze=False, figsize=size, layout="constrained"
         )[1][:, 0]
-    sweeps = _spaced(posterior.entropy.shape[1], 2000)
+    sweeps = evenly_spaced(posterior.entropy.shape[1], 2000)
     for name, panel in zip(names, np.ravel(ax), strict=True):
         panel.plot(sweeps, known[name][:num_chains, sweeps].T, linewidth=0.6, alpha=0.8)
         _label(panel, y=name)
@@ -147,7 +144,7 @@ def co_clustering(posterior: Posterior, rows: Any = None, *, ax: Any = None) -> 
     """How often two rows share a cluster, in the order of the partition; up to 1,000 rows."""
     ax, labels, uncertainty = _axes(ax), posterior.partition(), posterior.uncertainty()
     everyone = np.arange(len(labels))
-    rows = _spaced(len(labels), _MAX_MATRIX) if rows is None else everyone[np.asarray(rows)]
+    rows = evenly_spaced(len(labels), _MAX_MATRIX) if rows is None else everyone[np.asarray(rows)]
     rows = rows[np.lexsort((uncertainty[rows], labels[rows]))]
     image = ax.imshow(posterior.co_clustering(rows), vmin=0, vmax=1, cmap="Blues")
     ax.figure.colorbar(image, ax=ax, label="probability of sharing a cluster")

@@ -26,6 +26,11 @@ _NUM_FRESH = 16
 _TILE = 128
 
 
+def evenly_spaced(count: int, most: int) -> np.ndarray:
+    """Up to `most` indices below `count`, from the first to the last."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(int)
+
+
 class Draws(NamedTuple):
     """States from across the chains and their length."""
 
@@ -33,8 +38,7 @@ class Draws(NamedTuple):
     latent: dict[str, np.ndarray]  # [draws, ...]
 
     def thinned(self, most: int) -> "Draws":
-        count = len(self.labels)
-        kept = np.linspace(0, count - 1, min(most, count)).round().astype(int)
+        kept = evenly_spaced(len(self.labels), most)
         return jax.tree.map(lambda array: array[kept], self)
 
 
